@@ -1,0 +1,1 @@
+"""Cotenant lends idle capacity to batch pods and keeps services fast."""

@@ -1,0 +1,1 @@
+"""The objects that users see: models, keys, quantities and selectors."""

@@ -1,0 +1,1 @@
+"""The fleet process: watches member clusters and publishes their summaries."""
