@@ -1,0 +1,106 @@
+"""MemberCluster: a cluster that the fleet process watches, and its summary."""
+
+from pydantic import Field
+
+from cotenant.api.objects import Object
+from cotenant.api.schema import (
+    Column,
+    Condition,
+    Model,
+    Quantity,
+    Timestamp,
+    custom_resource_definition,
+    list_keyed_by,
+)
+
+
+class SecretKeyRef(Model):
+    name: str = Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")
+    """Name of a Secret in Cotenant's namespace."""
+    key: str = Field("kubeconfig", max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")
+    """Key of the Secret that holds the kubeconfig."""
+
+
+class MemberClusterSpec(Model):
+    kubeconfig_secret_ref: SecretKeyRef
+    """A self-contained kubeconfig whose user may list and watch Nodes and Pods. One that would run a
+    program or read a file is refused."""
+
+
+class NodeSummary(Model):
+    total_num: int | None = Field(None, ge=0)
+    """Number of Nodes. Zero is left out."""
+    ready_num: int | None = Field(None, ge=0)
+    """Number of Nodes whose Ready condition is True. Zero is left out."""
+
+
+class ResourceSummary(Model):
+    allocatable: dict[str, Quantity] | None = None
+    """Sum of the allocatable resources of all Nodes, unready and cordoned ones too."""
+    allocated: dict[str, Quantity] | None = None
+    """Sum of the requests of unfinished Pods that are bound to a Node. `pods` counts them."""
+    allocating: dict[str, Quantity] | None = None
+    """Sum of the requests of unfinished Pods that wait for a Node. `pods` counts them."""
+
+
+class PodSummary(Model):
+    total: int = Field(ge=0)
+    """Number of Pods in all namespaces."""
+    pending: int = Field(ge=0)
+    """Pods in phase Pending."""
+    running: int = Field(ge=0)
+    """Pods in phase Running."""
+    succeeded: int = Field(ge=0)
+    """Pods in phase Succeeded."""
+    failed: int = Field(ge=0)
+    """Pods in phase Failed."""
+    unknown: int = Field(ge=0)
+    """Pods in any other phase."""
+
+
+class MemberClusterStatus(Model):
+    conditions: list[Condition] | None = list_keyed_by("type")
+    """Ready: the member is healthy and watched; it flips once a new result has held for 30 s.
+    Stale: the figures are not being kept up to date; it flips at once.
+    Incomplete: present only while the figures leave something out."""
+    kubernetes_version: str | None = None
+    """Version of the member's API server."""
+    node_summary: NodeSummary | None = None
+    """Nodes, by readiness."""
+    resource_summary: ResourceSummary | None = None
+    """What the Nodes offer and the Pods request, by the scheduler's formula."""
+    pod_summary: PodSummary | None = None
+    """Pods, by phase."""
+    observed_time: Timestamp | None = None
+    """When the figures were last known to be true. It is renewed at least every 30 s while they are."""
+
+
+class MemberCluster(Model):
+    """A cluster whose Nodes and Pods Cotenant watches and sums up."""
+
+    spec: MemberClusterSpec
+    """How to reach the member."""
+    status: MemberClusterStatus | None = None
+    """The member's health and its last known figures."""
+
+
+_SUMS = ".status.resourceSummary"
+_COLUMNS = (
+    Column(name="Ready", path='.status.conditions[?(@.type=="Ready")].status'),
+    Column(name="Stale", path='.status.conditions[?(@.type=="Stale")].status'),
+    Column(name="Version", path=".status.kubernetesVersion"),
+    Column(name="Nodes", path=".status.nodeSummary.totalNum", type="integer"),
+    Column(name="Pods", path=".status.podSummary.total", type="integer"),
+    Column(name="CPU", path=f"{_SUMS}.allocatable.cpu", description="Allocatable CPU"),
+    Column(name="CPU-Requested", path=f"{_SUMS}.allocated.cpu", description="CPU requested by bound Pods"),
+    Column(name="Memory", path=f"{_SUMS}.allocatable.memory", wide=True),
+    Column(name="Memory-Requested", path=f"{_SUMS}.allocated.memory", wide=True),
+    Column(name="Observed", path=".status.observedTime", type="date", description="Age of the figures"),
+    Column(name="Reason", path='.status.conditions[?(@.type=="Ready")].reason', wide=True),
+)
+
+
+def crd() -> Object:
+    return custom_resource_definition(
+        MemberCluster, group="fleet.cotenant.dev", plural="memberclusters", columns=_COLUMNS
+    )

@@ -1,0 +1,227 @@
+"""A local copy of one kind: one paged list, then watches.
+
+    list --> watch --> watch --> ...      each watch resumes where the last one ended
+      ^        |
+      +--------+   only when the server no longer has that history (410), or cannot replay it
+
+A list updates records in place and ends by dropping those that it has not seen, so a relist needs no
+second copy and tells handlers only what has changed.
+"""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from collections.abc import Callable
+from typing import NoReturn, TypeVar
+
+from cotenant.kube.client import PAGE_SIZE, Client
+from cotenant.kube.decoder import Decoder, Event
+from cotenant.kube.errors import ApiError, BadResponse, Expired
+from cotenant.kube.json_decoder import JsonDecoder
+from cotenant.kube.resources import Resource
+from cotenant.kube.store import MAX_VERSION_CHARS, Store, TooLarge
+from cotenant.kube.turns import in_turns
+
+__all__ = ["Informer", "JsonDecoder"]
+
+PAGE_SECONDS = 120
+PAGE_SILENCE_SECONDS = 30
+WATCH_GRACE_SECONDS = 10
+MIN_WATCH_SECONDS = 0.5
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 8.0
+TOO_LARGE_PAUSE_SECONDS = 300
+MAX_CONTINUE_CHARS = 4096
+SMALL_READ_BYTES = 32 << 10
+
+R = TypeVar("R")
+
+log = logging.getLogger(__name__)
+
+
+class Informer(Store[R]):
+    """Keeps the decoder's record of every matching object up to date while `run` runs.
+
+    The server is asked to end each watch after `watch_seconds`. That is the heartbeat: a watch that
+    outlasts it has gone silent, and is replaced.
+
+    `error` says why the records may be behind, and is None while they are being kept up to date.
+    `confirmed_at` is when they were last known to be so, in seconds since the epoch.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        decoder: Decoder[R],
+        *,
+        namespace: str | None = None,
+        field_selector: str | None = None,
+        label_selector: str | None = None,
+        watch_seconds: int = 50,
+        max_objects: int | None = None,
+    ) -> None:
+        super().__init__(decoder.record, max_objects=max_objects)
+        self.resource = resource
+        self.error: Exception | None = None
+        self.confirmed_at = 0.0
+        self.lists_completed = 0
+        self._client, self._decoder = client, decoder
+        self._path = resource.path(namespace=namespace)
+        self._selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
+        self._watch_seconds = watch_seconds
+        self._version = ""  # Where the next watch starts. Empty when a list must come first.
+        self._continue_token = ""
+        self._unlisted: set[str] = set()
+        self._pause_seconds = FIRST_PAUSE_SECONDS
+        self._synced, self._hurry = asyncio.Event(), asyncio.Event()
+        self._health_handlers: list[Callable[[], None]] = []
+
+    @property
+    def synced(self) -> bool:
+        """Whether the first list is complete. Until then, a missing record proves nothing."""
+        return self._synced.is_set()
+
+    @property
+    def current(self) -> bool:
+        return self.synced and self.error is None
+
+    async def wait_synced(self) -> None:
+        await self._synced.wait()
+
+    def add_health_handler(self, handler: Callable[[], None]) -> None:
+        """Call `handler` whenever `synced` or `error` has changed."""
+        self._health_handlers.append(handler)
+
+    def retry_now(self) -> None:
+        """End the pause after a failure, for when its cause is known to be gone."""
+        self._hurry.set()
+
+    async def run(self) -> NoReturn:
+        """Run until cancelled. Every failure is retried."""
+        while True:
+            self._hurry.clear()
+            try:
+                await (self._watch() if self._version else self._list_page())
+            except (ApiError, TooLarge) as error:
+                await self._recover(error)
+
+    async def _list_page(self) -> None:
+        if not self._continue_token:
+            self._unlisted = set(self._entries)
+        page = self._decoder.page()
+        async with self._client.request(
+            "GET",
+            self._path,
+            query={**self._selectors, "limit": PAGE_SIZE, "continue": self._continue_token},
+            accept=self._decoder.list_accept,
+            seconds=PAGE_SECONDS,
+            silence_seconds=PAGE_SILENCE_SECONDS,
+        ) as response:
+            while chunk := await response.content.readany():
+                await self._apply_listed(page.feed(chunk))
+        await self._apply_listed(page.finish())
+        if not 0 < len(page.resource_version) <= MAX_VERSION_CHARS:
+            raise BadResponse("a list has no valid resourceVersion")
+        if len(page.continue_token) > MAX_CONTINUE_CHARS:
+            raise BadResponse("a list has no valid continue token")
+        self._continue_token = page.continue_token
+        if not self._continue_token:
+            await self._drop_unlisted()
+            self._version = page.resource_version
+            self.lists_completed += 1
+            self._confirm()
+
+    async def _apply_listed(self, events: list[Event]) -> None:
+        async for part in in_turns(events):
+            self._apply(part)
+            if self._unlisted:
+                self._unlisted.difference_update([key for _, key, _, _ in part])
+
+    async def _drop_unlisted(self) -> None:
+        keys, self._unlisted = list(self._unlisted), set()
+        async for part in in_turns(keys):
+            for key in part:
+                self._drop(key)
+
+    async def _watch(self) -> None:
+        # A watch answers 200 even when it is about to fail. So after a failure we ask for a short one,
+        # and only its clean end shows that we have caught up.
+        seconds = 1 if self.error else self._watch_seconds
+        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        started, buffer = time.monotonic(), bytearray()
+        async with self._client.request(
+            "GET",
+            self._path,
+            query={**self._selectors, **query, "resourceVersion": self._version},
+            accept=self._decoder.watch_accept,
+            seconds=seconds + WATCH_GRACE_SECONDS,
+        ) as response:
+            while chunk := await response.content.readany():
+                buffer += chunk
+                await self._apply_frames(buffer)
+        if buffer:
+            raise BadResponse("a watch ended in the middle of an event")
+        if (remaining := started + MIN_WATCH_SECONDS - time.monotonic()) > 0:
+            # The server is going down, or ends every watch at once. Neither confirms anything.
+            await asyncio.sleep(remaining)
+        else:
+            self._pause_seconds = FIRST_PAUSE_SECONDS
+            self._confirm()
+
+    async def _apply_frames(self, buffer: bytearray) -> None:
+        is_burst = len(buffer) > SMALL_READ_BYTES
+        events, error = self._decoder.events(buffer)
+        if is_burst:
+            async for part in in_turns(events):
+                self._apply(part)
+        else:
+            self._apply(events)
+        if events:
+            self._version = events[-1][2]
+            if self.error is None:
+                self.confirmed_at = time.time()
+        if error:
+            raise error
+
+    def _confirm(self) -> None:
+        self.confirmed_at = time.time()
+        if not self.current:
+            self._synced.set()
+            self._report(None)
+
+    async def _recover(self, error: ApiError | TooLarge) -> None:
+        # Replaying a stream that could not be read would fail at the same place, for ever.
+        must_list = isinstance(error, Expired | TooLarge) or (
+            isinstance(error, BadResponse) and isinstance(self.error, BadResponse)
+        )
+        if must_list:
+            self._version = self._continue_token = ""
+        self._report(error)
+        pause = self._pause_seconds * random.uniform(0.5, 1)
+        self._pause_seconds = min(self._pause_seconds * 2, LONGEST_PAUSE_SECONDS)
+        if isinstance(error, TooLarge):
+            self._unlisted = set(self._entries)
+            await self._drop_unlisted()
+            pause = TOO_LARGE_PAUSE_SECONDS
+        elif error.retry_after_seconds:
+            pause += error.retry_after_seconds
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._hurry.wait(), pause)
+
+    def _report(self, error: Exception | None) -> None:
+        where = {"kind": self.resource.kind, "server": self._client.connection.server}
+        if error is None and self.error is not None:
+            log.info("informer has caught up", extra=where)
+        elif error is not None and (type(error), _code(error)) != (type(self.error), _code(self.error)):
+            level = logging.INFO if isinstance(error, Expired) else logging.WARNING
+            log.log(level, "informer is behind", extra={**where, "error": str(error)})
+        # A traceback would keep the failed request's buffers alive.
+        self.error = error and error.with_traceback(None)
+        for handler in self._health_handlers:
+            handler()
+
+
+def _code(error: Exception | None) -> int:
+    return error.code if isinstance(error, ApiError) else 0

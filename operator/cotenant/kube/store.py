@@ -1,0 +1,86 @@
+"""An informer's records, and the handlers that follow them."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from cotenant.kube.decoder import Event
+from cotenant.kube.errors import BadResponse
+
+MAX_KEY_CHARS = 320  # A namespace has at most 63 characters, and a name 253.
+MAX_VERSION_CHARS = 64
+
+R = TypeVar("R")
+Handler = Callable[[str, R | None, R | None], None]
+
+log = logging.getLogger(__name__)
+
+
+class TooLarge(Exception):
+    """Raised by a record function or the store: these objects need more room than they are allowed."""
+
+
+class Store(Generic[R]):
+    """Maps `name` or `namespace/name` to the record of that object's latest version."""
+
+    def __init__(self, to_record: Callable[[Any], R], *, max_objects: int | None = None) -> None:
+        self._to_record = to_record
+        self._max_objects = max_objects
+        self._entries: dict[str, tuple[str, R]] = {}
+        self._handlers: list[Handler[R]] = []
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def get(self, key: str) -> R | None:
+        entry = self._entries.get(key)
+        return None if entry is None else entry[1]
+
+    def items(self) -> list[tuple[str, R]]:
+        return [(key, record) for key, (_, record) in self._entries.items()]
+
+    def add_handler(self, handler: Handler[R]) -> None:
+        """Call `handler(key, old, new)` now for every known object, and then for every change.
+
+        `old` is None for a new object, and `new` for a deleted one. A handler must not block.
+        """
+        for key, record in self.items():
+            handler(key, None, record)
+        self._handlers.append(handler)
+
+    def _apply(self, events: Iterable[Event]) -> None:
+        entries = self._entries
+        for kind, key, version, body in events:
+            if not 0 < len(version) <= MAX_VERSION_CHARS or len(key) > MAX_KEY_CHARS:
+                raise BadResponse("an object has no valid name or resourceVersion")
+            if kind == "ADDED" or kind == "MODIFIED":
+                old = entries.get(key)
+                if old is not None and old[0] == version:
+                    continue
+                try:
+                    record = self._to_record(body)
+                except TooLarge:
+                    raise
+                except Exception:
+                    # One odd object must not hide all the others. Its last record, if any, stays.
+                    log.exception("object could not be read", extra={"key": key})
+                    continue
+                entries[key] = version, record
+                self._notify(key, None if old is None else old[1], record)
+            elif kind == "DELETED":
+                self._drop(key)
+            elif kind != "BOOKMARK":
+                raise BadResponse("a watch event has an unknown type")
+        if self._max_objects is not None and len(entries) > self._max_objects:
+            raise TooLarge(f"there are more than {self._max_objects}")
+
+    def _drop(self, key: str) -> None:
+        if (old := self._entries.pop(key, None)) is not None:
+            self._notify(key, old[1], None)
+
+    def _notify(self, key: str, old: R | None, new: R | None) -> None:
+        for handler in self._handlers:
+            try:
+                handler(key, old, new)
+            except Exception:
+                log.exception("handler failed", extra={"key": key})
