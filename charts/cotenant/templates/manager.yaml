@@ -1,0 +1,46 @@
+{{- define "cotenant.manager.args" }}
+{{- if .Values.observeOnly }}
+- --observe-only
+{{- end }}
+{{- range .Values.manager.userFieldManagers }}
+- {{ printf "--user-field-manager=%s" . | quote }}
+{{- end }}
+{{- if include "cotenant.managerIssues" . }}
+- --tls-secret=cotenant-webhook-tls
+- --webhook-config=cotenant
+- --webhook-host=cotenant-webhook.{{ .Release.Namespace }}.svc
+{{- end }}
+{{- end }}
+
+{{- define "cotenant.manager.rbac" }}
+cluster:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos], verbs: [get, list, watch]}
+  {{- if not .Values.observeOnly }}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos], verbs: [create, patch, delete]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos/status], verbs: [patch]}
+  {{- end }}
+  {{- if include "cotenant.managerIssues" . }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [cotenant]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+# RBAC cannot limit `create` to a name.
+namespace:
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cotenant-last-good-config], verbs: [patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cotenant-manager], verbs: [get, update]}
+  {{- if include "cotenant.managerIssues" . }}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [cotenant-webhook-tls], verbs: [get, list, watch, patch]}
+  {{- end }}
+{{- end }}
+
+{{- if .Values.manager.enabled }}
+{{- include "cotenant.account" (list $ "manager") }}
+---
+{{- include "cotenant.deployment" (list $ "manager") }}
+{{- end }}

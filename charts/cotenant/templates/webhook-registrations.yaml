@@ -1,0 +1,90 @@
+{{/* CEL over a pod `p`: it asks for batch resources, or carries an annotation that we keep true. */}}
+{{- define "cotenant.isBatchPod" -}}
+has(p.metadata.annotations) && (
+  ['node.koordinator.sh/extended-resource-spec', 'cotenant.dev/batch-spec'].exists(k, k in p.metadata.annotations) ||
+  has(p.spec.runtimeClassName) &&
+    ['io.kubernetes.cri.sandbox-cpu-period', 'io.kubernetes.cri.sandbox-cpu-quota', 'io.kubernetes.cri.sandbox-memory']
+      .exists(k, k in p.metadata.annotations)) ||
+(p.spec.?containers.orValue([]) + p.spec.?initContainers.orValue([])).exists(c,
+  ['kubernetes.io/batch-cpu', 'kubernetes.io/batch-memory', 'koordinator.sh/batch-cpu', 'koordinator.sh/batch-memory']
+    .exists(r, r in c.?resources.?requests.orValue({}) || r in c.?resources.?limits.orValue({})))
+{{- end }}
+
+{{- define "cotenant.hasMemoryPolicy" -}}
+has(p.metadata.annotations) && p.metadata.annotations.exists(k,
+  k.startsWith('memory-policy.noderesource.dev') || k.startsWith('memory-policy.nri.io'))
+{{- end }}
+
+{{/*
+Takes (list $ "route" "resource"). There is no caBundle: even an empty one would conflict at each upgrade
+with the one that the manager or cert-manager writes.
+*/}}
+{{- define "cotenant.webhookEntry" -}}
+{{- $ := index . 0 -}}
+name: {{ index . 1 }}.cotenant.dev
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: {{ $.Values.observeOnly | ternary "Ignore" $.Values.webhook.failurePolicy }}
+timeoutSeconds: 5
+clientConfig:
+  service: {namespace: {{ quote $.Release.Namespace }}, name: cotenant-webhook, port: 443, path: /{{ index . 1 }}}
+rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [{{ index . 2 }}], operations: [CREATE, UPDATE], scope: Namespaced}
+{{- end }}
+
+{{/* Takes (list $ "route" "CEL over p"). */}}
+{{- define "cotenant.podWebhookEntry" -}}
+{{- $ := index . 0 -}}
+{{ include "cotenant.webhookEntry" (list $ (index . 1) "pods") }}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ list "kube-system" "kube-public" "kube-node-lease" $.Release.Namespace | uniq | toJson }}
+matchConditions:
+  - name: uses-a-feature
+    expression: |-
+      [object, oldObject].exists(p, p != null && (
+        {{- index . 2 | nindent 8 }}))
+{{- end }}
+
+{{- define "cotenant.registrationMetadata" -}}
+name: cotenant
+labels:
+  {{- include "cotenant.labels" (list $ "webhook") | nindent 2 }}
+{{- if .Values.webhook.certManager }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/cotenant-ca
+{{- end }}
+{{- end }}
+
+{{- if .Values.webhook.enabled }}
+{{- $validated := include "cotenant.hasMemoryPolicy" . }}
+{{- if .Values.observeOnly }}
+{{- /* Only a validating hook sees what Koordinator's webhook made of a pod, so the comparison is made there. */}}
+{{- $validated = printf "%s ||\n%s" $validated (include "cotenant.isBatchPod" .) }}
+{{- else }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "cotenant.registrationMetadata" . | nindent 2 }}
+webhooks:
+  - {{ include "cotenant.podWebhookEntry" (list $ "mutate-pod" (include "cotenant.isBatchPod" .)) | indent 4 | trim }}
+    reinvocationPolicy: IfNeeded
+{{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "cotenant.registrationMetadata" . | nindent 2 }}
+webhooks:
+  - {{ include "cotenant.podWebhookEntry" (list $ "validate-pod" $validated) | indent 4 | trim }}
+  - {{ include "cotenant.webhookEntry" (list $ "validate-config" "configmaps") | indent 4 | trim }}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ quote .Release.Namespace }}
+    matchConditions:
+      - name: is-the-config
+        # An empty one cannot be wrong, and the chart must be able to create it before the webhook runs.
+        expression: object.metadata.?name.orValue('') == 'slo-controller-config' && (has(object.data) || has(object.binaryData))
+{{- end }}

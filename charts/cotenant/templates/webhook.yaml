@@ -1,0 +1,31 @@
+{{- define "cotenant.webhook.args" }}
+- --listen=:9443
+- --tls-secret=cotenant-webhook-tls
+{{- if .Values.observeOnly }}
+- --observe-only
+{{- end }}
+{{- include "cotenant.kataArgs" . }}
+{{- end }}
+
+{{- define "cotenant.webhook.rbac" }}
+cluster:
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
+namespace:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [cotenant-webhook-tls], verbs: [get, list, watch]}
+{{- end }}
+
+{{- if .Values.webhook.enabled }}
+{{- include "cotenant.account" (list $ "webhook") }}
+---
+{{- include "cotenant.deployment" (list $ "webhook") }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "cotenant.metadata" (list $ "webhook") | nindent 2 }}
+spec:
+  selector:
+    {{- include "cotenant.selector" (list $ "webhook") | nindent 4 }}
+  ports:
+    - {name: https, port: 443, targetPort: https}
+{{- end }}

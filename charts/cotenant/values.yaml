@@ -1,0 +1,85 @@
+image:
+  # No image is published. Build one from the Dockerfile, push it, and name it here.
+  repository: cotenant
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of pull Secrets in the release's namespace.
+  pullSecrets: []
+
+# debug, info, warning or error.
+logLevel: info
+
+# Run beside Koordinator, change nothing, and report where our result would differ. The NodeSLO CRD, the
+# ConfigMap and the koord-* PriorityClasses are then not rendered, and must exist. Read docs/takeover.md
+# before you switch this off on such a cluster: `helm uninstall` of Koordinator destroys data.
+observeOnly: false
+
+# Render an empty slo-controller-config for you to edit. Switch it off if you keep that ConfigMap in Git.
+createConfigMap: true
+
+# RuntimeClass handlers that run Kata although their names do not start with "kata".
+kataHandlers: []
+
+# Turns the ConfigMap into NodeSLOs, and issues the webhook's certificate.
+manager:
+  enabled: true
+  replicas: 2
+  # Field managers, besides kubectl's, whose edits of a NodeSLO are lasting overrides. What any other
+  # manager writes is overwritten.
+  userFieldManagers: [argocd-controller, argocd-application-controller, kustomize-controller, helm-controller, helm, k9s]
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  # The pods of `helm test` and `helm uninstall` are placed by these two as well.
+  nodeSelector: {}
+  tolerations: []
+
+# Annotates Batch pods, and refuses a bad config or memory policy. Ordinary pods are never sent to it.
+webhook:
+  enabled: true
+  replicas: 2
+  # With Fail, no Batch pod is created and no config is changed while every replica is down.
+  failurePolicy: Ignore
+  # Let cert-manager, which must be installed, issue the certificate in place of the manager.
+  certManager: false
+  resources:
+    requests: {cpu: 50m, memory: 96Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+
+# Watches member clusters. It can read every Secret in the release's namespace.
+fleet:
+  enabled: true
+  # Memory grows with the members' pods: see docs/fleet.md.
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+
+# Enforces NodeSLOs. It runs as root on each node and writes its cgroups: see docs/security.md.
+agent:
+  enabled: true
+  # Limit the agent to one pool. A node that drops out keeps its values until `cotenant cleanup` or a reboot.
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  resources:
+    requests: {cpu: 50m, memory: 96Mi}
+    limits: {memory: 256Mi}
+  # Let `schedIdle` set cpu.idle. A busy node can starve such pods completely.
+  allowCpuIdle: false
+  # Kata's default_memory by handler, where it is not the usual 2Gi. Example: {kata-fc: 512Mi}
+  kataGuestMemory: {}
+  runcWrapper:
+    # Put a wrapper in front of runc, for NUMA memory policy on a containerd that lacks it. Every container
+    # on the node then starts through it: see docs/numa-policy.md.
+    enabled: false
+    # The bin folder of containerd's "opt" plugin.
+    directory: /opt/containerd/bin
+
+cleanup:
+  # How long `helm uninstall` waits for nodes to be restored. Keep Helm's --timeout at least 2 min longer.
+  timeoutSeconds: 150
