@@ -1,0 +1,3 @@
+from cotenant.cli.main import main
+
+main()

@@ -1,0 +1,27 @@
+"""Names that users write: labels, annotations, resources and well-known objects."""
+
+DEFAULT_NAMESPACE = "koordinator-system"
+CONFIG_MAP = "slo-controller-config"
+LAST_GOOD_CONFIG_MAP = "cotenant-last-good-config"
+MANAGER_LEASE = "cotenant-manager"
+
+# Resources. Batch and mid CPU count milli-cores.
+BATCH_CPU = "kubernetes.io/batch-cpu"
+BATCH_MEMORY = "kubernetes.io/batch-memory"
+BATCH_RESOURCES = (BATCH_CPU, BATCH_MEMORY)
+OLD_BATCH_NAMES = {"koordinator.sh/batch-cpu": BATCH_CPU, "koordinator.sh/batch-memory": BATCH_MEMORY}
+
+# Pod labels.
+QOS_CLASS = "koordinator.sh/qosClass"
+PRIORITY_CLASS = "koordinator.sh/priority-class"
+CORE_SCHED_GROUP_ID = "koordinator.sh/core-sched-group-id"
+CORE_SCHED_POLICY = "koordinator.sh/core-sched-policy"
+
+# Pod annotations.
+EXTENDED_RESOURCE_SPEC = "node.koordinator.sh/extended-resource-spec"
+MEMORY_QOS = "koordinator.sh/memoryQOS"
+RESOURCE_STATUS = "scheduling.koordinator.sh/resource-status"
+
+# Node annotations.
+NETWORK_BANDWIDTH = "node.koordinator.sh/network-bandwidth"
+CPU_NORMALIZATION_RATIO = "node.koordinator.sh/cpu-normalization-ratio"

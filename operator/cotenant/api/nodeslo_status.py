@@ -1,0 +1,34 @@
+"""The status of a NodeSLO. The manager writes overrides and its condition, and the agent the features."""
+
+from typing import Literal
+
+from cotenant.api.schema import Condition, Model, list_keyed_by
+
+
+class Override(Model):
+    field: str
+    """The field's path under spec."""
+    manager: str
+    """The field manager that set it, such as kubectl-edit."""
+
+
+class Feature(Model):
+    name: str
+    """The feature."""
+    state: Literal["Enforced", "Emulated", "Unsupported", "Conflict"]
+    """What the node makes of it."""
+    reason: str
+    """Why, as one CamelCase word for programs."""
+    message: str | None = None
+    """Why, for people."""
+
+
+class NodeSLOStatus(Model):
+    overrides: list[Override] | None = None
+    """The spec fields that a user has set on this node. Remove one from the spec to inherit it again."""
+    override_count: int | None = None
+    """How many overrides there are."""
+    conditions: list[Condition] | None = list_keyed_by("type")
+    """SpecRefused is present while the API server refuses or drops a field of the configuration."""
+    features: list[Feature] | None = list_keyed_by("name")
+    """What the node's agent does with each configured feature."""

@@ -1,0 +1,65 @@
+"""Kubernetes quantities, in exact arithmetic."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+
+from cotenant.api.errors import quoted
+
+Amounts = Mapping[str, Fraction]
+
+MAX_QUANTITY_CHARS = 100
+MAX_EXPONENT = 100  # Far beyond any resource, and small enough that no input costs a huge power of ten.
+
+_NANO = 10**9
+_BINARY = {suffix: 1024**power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), start=1)}
+_DECIMAL = {
+    suffix: Fraction(1000) ** power
+    for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), start=-3)
+}
+QUANTITY_PATTERN = r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))"
+_QUANTITY = re.compile(QUANTITY_PATTERN)
+
+
+class InvalidQuantity(ValueError):
+    remedy = 'write a number with an optional suffix, such as "500m", "4Gi" or "10G"'
+
+
+def parse_quantity(text: str | int | float) -> Fraction:
+    """Return the value, rounded away from zero to a billionth as Kubernetes does, or raise InvalidQuantity."""
+    spelled = str(text)
+    match = _QUANTITY.fullmatch(spelled) if len(spelled) <= MAX_QUANTITY_CHARS else None
+    if match is None:
+        raise InvalidQuantity(f"{quoted(text)} is not a quantity")
+    number, exponent, suffix = match.groups()
+    if exponent is None:
+        scale = _BINARY.get(suffix) or _DECIMAL[suffix]
+    elif abs(int(exponent)) <= MAX_EXPONENT:
+        scale = Fraction(10) ** int(exponent)
+    else:
+        raise InvalidQuantity(f"{quoted(text)} has an exponent beyond {MAX_EXPONENT}")
+    value = Fraction(number) * scale
+    if _NANO % value.denominator == 0:
+        return value
+    return Fraction(math.ceil(abs(value) * _NANO) * (1 if value > 0 else -1), _NANO)
+
+
+def parse_amounts(resources: Mapping[str, str | int | float] | None) -> dict[str, Fraction]:
+    """Parse a resource list, such as a container's `requests`."""
+    return {name: parse_quantity(text) for name, text in (resources or {}).items()}
+
+
+def format_quantity(value: Fraction | int, *, binary: bool = False) -> str:
+    """Return the canonical text: the largest exact suffix, a binary one if asked for and the value is whole."""
+    if value == 0:
+        return "0"
+    if binary and value.denominator == 1 and abs(value) >= 1024:
+        for suffix, size in reversed(_BINARY.items()):
+            if value % size == 0:
+                return f"{value // size}{suffix}"
+        return str(value)
+    for suffix, scale in reversed(_DECIMAL.items()):
+        if value % scale == 0:
+            return f"{value // scale}{suffix}"
+    return f"{math.ceil(value * _NANO)}n"
