@@ -73,7 +73,7 @@ class BatchSpec:
 
     @classmethod
     def from_annotations(cls, annotations: Mapping[str, str]) -> Self:
-        """Read the two annotations. A pod's author may have written them, so raise InvalidField for nonsense."""
+        """Read the two annotations, which anyone may have written. Raise InvalidField for nonsense."""
         ours = _decode(annotations, BATCH_SPEC, _Ours)
         theirs = _decode(annotations, keys.EXTENDED_RESOURCE_SPEC, _Theirs)
         found = [

@@ -1,0 +1,106 @@
+"""The answer to each kind of review."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+
+from prometheus_client import Counter
+
+from cotenant.api import keys
+from cotenant.api.errors import quoted
+from cotenant.api.objects import Object
+from cotenant.kube.errors import ApiError
+from cotenant.policy.admission import prepare_pod, recorded_kata_handler, refresh_pod
+from cotenant.policy.admission_checks import check_config_map, check_pod, describe_pod
+from cotenant.policy.kata import is_kata_handler
+from cotenant.webhook.patch import json_patch
+from cotenant.webhook.review import MAX_MESSAGES, Answer, Request
+from cotenant.webhook.runtime_classes import RuntimeClasses
+
+Handler = Callable[[Request], Awaitable[Answer]]
+
+DIFFERENCES = Counter(
+    "cotenant_webhook_observed_differences_total",
+    "Requests that were let through while only observing, by what would have been done otherwise.",
+    ["action"],
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Handlers:
+    namespace: str
+    kata_handlers: Collection[str]
+    runtime_classes: RuntimeClasses
+
+    def routes(self, *, observe_only: bool) -> dict[str, Handler]:
+        return {
+            "/mutate-pod": _allow if observe_only else self._mutate_pod,
+            "/validate-pod": self._observe_pod if observe_only else self._validate_pod,
+            "/validate-config": self._observe_config if observe_only else self._validate_config,
+        }
+
+    async def _mutate_pod(self, request: Request) -> Answer:
+        if (pod := request.written("Pod")) is None:
+            return Answer()
+        handler, problems = await self._kata_handler(pod, request.old_object)
+        prepared = (prepare_pod if request.operation == "CREATE" else refresh_pod)(pod, handler)
+        return Answer(patch=json_patch(pod, prepared.pod), warnings=(*problems, *prepared.warnings))
+
+    async def _validate_pod(self, request: Request) -> Answer:
+        if (pod := request.written("Pod")) is None:
+            return Answer()
+        verdict = check_pod(pod, request.old_object)
+        return Answer(errors=verdict.errors, warnings=verdict.warnings)
+
+    async def _validate_config(self, request: Request) -> Answer:
+        config = request.written("ConfigMap")
+        if config is None or (request.namespace, request.name) != (self.namespace, keys.CONFIG_MAP):
+            return Answer()
+        data, old_data = config.get("data") or {}, (request.old_object or {}).get("data") or {}
+        # A megabyte of YAML takes seconds, and pods must not queue up behind it.
+        verdict = await asyncio.to_thread(check_config_map, data, old_data)
+        return Answer(errors=verdict.errors, warnings=verdict.warnings)
+
+    async def _observe_pod(self, request: Request) -> Answer:
+        """Compare here: only a validating hook sees the pod as every other webhook has left it."""
+        if (pod := request.written("Pod")) is None:
+            return Answer()
+        if patch := (await self._mutate_pod(request)).patch:
+            DIFFERENCES.labels("patch").inc()
+            log.info("would change", extra={"object": describe_pod(pod), "patch": patch[:MAX_MESSAGES]})
+        return _undenied(describe_pod(pod), await self._validate_pod(request))
+
+    async def _observe_config(self, request: Request) -> Answer:
+        return _undenied(
+            f"ConfigMap {request.namespace}/{request.name}", await self._validate_config(request)
+        )
+
+    async def _kata_handler(self, pod: Object, old_pod: Object | None) -> tuple[str | None, list[str]]:
+        """Return the pod's handler if it is a Kata one, and a warning if that cannot be told."""
+        name = (pod.get("spec") or {}).get("runtimeClassName")
+        if not name:
+            return None, []
+        problems = []
+        try:
+            if (handler := await self.runtime_classes.handler(name)) is not None:
+                return (handler if is_kata_handler(handler, self.kata_handlers) else None), []
+        except ApiError as error:
+            log.warning("RuntimeClass could not be read", extra={"runtimeClass": name, "error": str(error)})
+            problems.append(f"RuntimeClass {quoted(name)} could not be read, so no Kata VM is sized: {error}")
+        # A pod outlives its class, and keeps running under the handler that it started with.
+        return (None, problems) if old_pod is None else (recorded_kata_handler(old_pod), [])
+
+
+async def _allow(_: Request) -> Answer:
+    return Answer()
+
+
+def _undenied(obj: str, answer: Answer) -> Answer:
+    if answer.errors:
+        DIFFERENCES.labels("deny").inc()
+        log.info("would deny", extra={"object": obj, "errors": answer.errors[:MAX_MESSAGES]})
+    refusals = [f"Cotenant only observes, and would refuse this: {error}" for error in answer.errors]
+    return Answer(warnings=(*refusals, *answer.warnings))

@@ -1,0 +1,54 @@
+"""The webhook process: two watches and a listener. It writes nothing to the cluster."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from cotenant.api.errors import InvalidField
+from cotenant.kube.client import Client
+from cotenant.kube.connection import load_connection
+from cotenant.kube.informer import Informer, JsonDecoder
+from cotenant.kube.resources import SECRETS
+from cotenant.serve.options import Address
+from cotenant.serve.process import CannotStart, Process
+from cotenant.webhook.handlers import Handlers
+from cotenant.webhook.runtime_classes import RuntimeClasses
+from cotenant.webhook.server import Server
+from cotenant.webhook.tls import ServingCertificate
+
+
+@dataclass(frozen=True, kw_only=True)
+class WebhookOptions:
+    listen: Address
+    tls_secret: str
+    kata_handlers: Collection[str]
+    observe_only: bool
+    shutdown_delay_seconds: float
+
+
+async def serve(options: WebhookOptions, process: Process) -> None:
+    try:
+        connection = load_connection(process.options.kubeconfig, process.options.context)
+    except InvalidField as error:
+        raise CannotStart(str(error)) from None
+    namespace = process.options.namespace
+    certificate = ServingCertificate(options.tls_secret)
+    async with Client(connection) as client:
+        selector = f"metadata.name={options.tls_secret}"
+        secrets = Informer(client, SECRETS, JsonDecoder(dict), namespace=namespace, field_selector=selector)
+        secrets.add_handler(lambda _key, _old, secret: certificate.follow(secret))
+        runtime_classes = RuntimeClasses(client)
+        handlers = Handlers(namespace, options.kata_handlers, runtime_classes)
+        server = Server(handlers.routes(observe_only=options.observe_only))
+        async with (
+            server.listening(
+                options.listen,
+                certificate.listener_context,
+                shutdown_delay_seconds=options.shutdown_delay_seconds,
+            ),
+            asyncio.TaskGroup() as tasks,
+        ):
+            # Losing the API server later must not make a replica unready: it can still answer.
+            process.readiness["certificate"] = certificate.problem
+            tasks.create_task(secrets.run())
+            tasks.create_task(runtime_classes.run())
