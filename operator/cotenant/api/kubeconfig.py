@@ -30,6 +30,11 @@ class Access:
     def tls(self) -> tuple[object, ...]:
         return self.insecure, self.authority, self.certificate, self.key
 
+    @property
+    def cluster(self) -> tuple[object, ...]:
+        """What tells one cluster from another, even where they share an address."""
+        return self.server, self.authority, self.tls_server_name, self.proxy_url
+
     def with_(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 

@@ -168,8 +168,10 @@ class Client:
                 yield response
         except TimeoutError:
             raise Unreachable(f"{server.origin()} did not answer in time") from None
+        # The next two errors hold the request's headers or the proxy's password, so their text is not shown.
+        except aiohttp.ClientHttpProxyError as error:
+            raise Unreachable(f"the proxy for {server.origin()} answered with HTTP {error.status}") from None
         except aiohttp.ClientResponseError:
-            # This error holds the request's headers, and so the token.
             raise BadResponse(f"{server.origin()} did not answer in HTTP") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             cause = error.__cause__ if isinstance(error, aiohttp.ClientConnectorError) else error
@@ -187,7 +189,8 @@ class Client:
         while True:
             attempt += 1
             credentials = await self._credentials()
-            authorization = {"Authorization": f"Bearer {credentials.token}"} if credentials.token else {}
+            token = credentials.token if url.scheme == "https" else ""  # Like kubectl, never in the clear.
+            authorization = {"Authorization": f"Bearer {token}"} if token else {}
             if method != "GET" and self._before_write:
                 self._before_write()
             response = await self._session.request(

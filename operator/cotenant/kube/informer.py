@@ -9,7 +9,6 @@ second copy and tells handlers only what has changed.
 """
 
 import asyncio
-import contextlib
 import logging
 import random
 import time
@@ -22,7 +21,8 @@ from cotenant.kube.errors import ApiError, BadResponse, Expired
 from cotenant.kube.json_decoder import JsonDecoder
 from cotenant.kube.resources import Resource
 from cotenant.kube.store import MAX_VERSION_CHARS, Store, TooLarge
-from cotenant.kube.turns import in_turns
+from cotenant.kube.turns import SLICE, in_turns
+from cotenant.kube.waiting import wait_for_news
 
 __all__ = ["Informer", "JsonDecoder"]
 
@@ -33,7 +33,7 @@ MIN_WATCH_SECONDS = 0.5
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 8.0
 TOO_LARGE_PAUSE_SECONDS = 300
 MAX_CONTINUE_CHARS = 4096
-SMALL_READ_BYTES = 32 << 10
+MAX_PAGES = 10_000
 
 R = TypeVar("R")
 
@@ -60,9 +60,8 @@ class Informer(Store[R]):
         field_selector: str | None = None,
         label_selector: str | None = None,
         watch_seconds: int = 50,
-        max_objects: int | None = None,
     ) -> None:
-        super().__init__(decoder.record, max_objects=max_objects)
+        super().__init__(decoder.record)
         self.resource = resource
         self.error: Exception | None = None
         self.confirmed_at = 0.0
@@ -73,6 +72,7 @@ class Informer(Store[R]):
         self._watch_seconds = watch_seconds
         self._version = ""  # Where the next watch starts. Empty when a list must come first.
         self._continue_token = ""
+        self._pages = 0
         self._unlisted: set[str] = set()
         self._pause_seconds = FIRST_PAUSE_SECONDS
         self._synced, self._hurry = asyncio.Event(), asyncio.Event()
@@ -86,6 +86,12 @@ class Informer(Store[R]):
     @property
     def current(self) -> bool:
         return self.synced and self.error is None
+
+    def problem(self) -> str | None:
+        """Say why the records are not current, or return None. This fits a readiness check."""
+        if self.error:
+            return str(self.error)
+        return None if self.synced else f"{self.resource.plural} are being listed"
 
     async def wait_synced(self) -> None:
         await self._synced.wait()
@@ -109,7 +115,7 @@ class Informer(Store[R]):
 
     async def _list_page(self) -> None:
         if not self._continue_token:
-            self._unlisted = set(self._entries)
+            self._unlisted, self._pages = set(self._entries), 0
         page = self._decoder.page()
         async with self._client.request(
             "GET",
@@ -127,6 +133,9 @@ class Informer(Store[R]):
         if len(page.continue_token) > MAX_CONTINUE_CHARS:
             raise BadResponse("a list has no valid continue token")
         self._continue_token = page.continue_token
+        self._pages += 1
+        if self._pages > MAX_PAGES:
+            raise TooLarge(f"a list has more than {MAX_PAGES} pages")
         if not self._continue_token:
             await self._drop_unlisted()
             self._version = page.resource_version
@@ -171,9 +180,8 @@ class Informer(Store[R]):
             self._confirm()
 
     async def _apply_frames(self, buffer: bytearray) -> None:
-        is_burst = len(buffer) > SMALL_READ_BYTES
         events, error = self._decoder.events(buffer)
-        if is_burst:
+        if len(events) > SLICE:
             async for part in in_turns(events):
                 self._apply(part)
         else:
@@ -207,8 +215,7 @@ class Informer(Store[R]):
             pause = TOO_LARGE_PAUSE_SECONDS
         elif error.retry_after_seconds:
             pause += error.retry_after_seconds
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._hurry.wait(), pause)
+        await wait_for_news(self._hurry, pause)
 
     def _report(self, error: Exception | None) -> None:
         where = {"kind": self.resource.kind, "server": self._client.connection.server}

@@ -65,8 +65,9 @@ def _with_plugin(access: Access, paths: Sequence[Path], name: str | None) -> Acc
     # Imported only here, because it nearly doubles the memory of a process.
     from kubernetes import client, config
 
+    load_kube_config: Callable[..., None] = config.load_kube_config
     loaded: Any = client.Configuration()
-    config.load_kube_config(os.pathsep.join(map(str, paths)), name, client_configuration=loaded)
+    load_kube_config(os.pathsep.join(map(str, paths)), name, client_configuration=loaded)
     if header := next(iter(loaded.api_key.values()), None):
         return access.with_(token=header.removeprefix("Bearer "))
     if loaded.cert_file:

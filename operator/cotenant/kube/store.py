@@ -17,15 +17,14 @@ log = logging.getLogger(__name__)
 
 
 class TooLarge(Exception):
-    """Raised by a record function or the store: these objects need more room than they are allowed."""
+    """Raised by a handler that has no room for an object. The informer lets go of all, and tries later."""
 
 
 class Store(Generic[R]):
     """Maps `name` or `namespace/name` to the record of that object's latest version."""
 
-    def __init__(self, to_record: Callable[[Any], R], *, max_objects: int | None = None) -> None:
+    def __init__(self, to_record: Callable[[Any], R]) -> None:
         self._to_record = to_record
-        self._max_objects = max_objects
         self._entries: dict[str, tuple[str, R]] = {}
         self._handlers: list[Handler[R]] = []
 
@@ -59,8 +58,6 @@ class Store(Generic[R]):
                     continue
                 try:
                     record = self._to_record(body)
-                except TooLarge:
-                    raise
                 except Exception:
                     # One odd object must not hide all the others. Its last record, if any, stays.
                     log.exception("object could not be read", extra={"key": key})
@@ -71,16 +68,19 @@ class Store(Generic[R]):
                 self._drop(key)
             elif kind != "BOOKMARK":
                 raise BadResponse("a watch event has an unknown type")
-        if self._max_objects is not None and len(entries) > self._max_objects:
-            raise TooLarge(f"there are more than {self._max_objects}")
 
     def _drop(self, key: str) -> None:
         if (old := self._entries.pop(key, None)) is not None:
             self._notify(key, old[1], None)
 
     def _notify(self, key: str, old: R | None, new: R | None) -> None:
+        no_room = None
         for handler in self._handlers:
             try:
                 handler(key, old, new)
+            except TooLarge as error:
+                no_room = error  # The other handlers must still hear of an object that they will see go.
             except Exception:
                 log.exception("handler failed", extra={"key": key})
+        if no_room and new is not None:
+            raise no_room

@@ -1,11 +1,13 @@
 """Bulk work takes turns, so that the event loop stays responsive however many syncs run at once."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-SLICE = 100
+SLICE = 25
+TURN_SECONDS = 0.003
 
 T = TypeVar("T")
 
@@ -23,7 +25,10 @@ async def take_turn() -> None:
 
 
 async def in_turns(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
-    """Yield `items` in slices, each in a turn of its own."""
+    """Yield `items` in slices, and wait for a new turn whenever the last one is used up."""
+    turn_ends = 0.0
     for start in range(0, len(items), SLICE):
-        await take_turn()
+        if time.monotonic() > turn_ends:
+            await take_turn()
+            turn_ends = time.monotonic() + TURN_SECONDS
         yield items[start : start + SLICE]

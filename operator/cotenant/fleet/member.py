@@ -1,0 +1,126 @@
+"""One MemberCluster: follow its Secret, observe its cluster, publish its status."""
+
+import asyncio
+import logging
+import time
+from typing import NoReturn
+
+from cotenant.api.errors import InvalidField
+from cotenant.api.objects import Object
+from cotenant.fleet.informers import MemberInformers
+from cotenant.fleet.observer import Observer
+from cotenant.fleet.publisher import Publisher
+from cotenant.kube.client import Client
+from cotenant.kube.connection import Connection
+from cotenant.kube.errors import ApiError, NotFound
+from cotenant.kube.resources import SECRETS
+from cotenant.kube.waiting import wait_for_news
+from cotenant.policy.member_kubeconfig import member_access
+from cotenant.policy.member_status import SYNCING, Health, Hold, Reason, next_status
+
+WRITE_PAUSE_SECONDS = 1.0
+REVIEW_SECONDS = 2.0  # Holds run out and figures grow old without any event.
+RETRY_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Member:
+    """Has tasks and sockets of its own, so that it waits for no other member."""
+
+    def __init__(self, cluster: Object, *, hub: Client, namespace: str, shared: MemberInformers) -> None:
+        self.name: str = cluster["metadata"]["name"]
+        self.uid: str = cluster["metadata"]["uid"]
+        self.publisher = Publisher(hub, cluster)
+        self.observer: Observer | None = None
+        self._cluster, self._hub, self._namespace, self._shared = cluster, hub, namespace, shared
+        self._generation = 0  # Of the spec whose Secret has been read.
+        self._unobserved = SYNCING  # Why there is no observer.
+        self._observing: asyncio.Task[None] | None = None
+        self._hold = Hold()
+        self._news, self._secret_news = asyncio.Event(), asyncio.Event()
+
+    @property
+    def secret_name(self) -> str:
+        return str(self._cluster["spec"]["kubeconfigSecretRef"]["name"])
+
+    def update(self, cluster: Object) -> None:
+        if cluster["spec"] != self._cluster["spec"]:
+            self.secret_changed()
+        self._cluster = cluster
+        self.publisher.saw(cluster)
+
+    def secret_changed(self) -> None:
+        self._secret_news.set()
+
+    async def run(self) -> NoReturn:
+        while True:
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    await self._read_secret(tasks)
+                    tasks.create_task(self._publish())
+                    while True:
+                        await wait_for_news(self._secret_news, None)
+                        await self._read_secret(tasks)
+            except Exception:
+                # Whatever a member has made go wrong, the others carry on.
+                log.exception("member failed", extra={"member": self.name})
+                self._disconnect(Health(Reason.COLLECTION_FAILED, "an internal error; see the fleet's log"))
+                await self._review()
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _read_secret(self, tasks: asyncio.TaskGroup) -> None:
+        cluster = self._cluster
+        reference = cluster["spec"]["kubeconfigSecretRef"]
+        try:
+            secret = await self._hub.get(SECRETS, reference["name"], namespace=self._namespace)
+            self._connect(Connection(member_access(secret, reference["key"])), tasks)
+        except NotFound:
+            missing = f"Secret {self._namespace}/{reference['name']} does not exist"
+            remedy = "create it, or correct spec.kubeconfigSecretRef.name"
+            self._disconnect(Health(Reason.SECRET_NOT_FOUND, f"{missing}; {remedy}"))
+        except InvalidField as error:
+            self._disconnect(Health(Reason.INVALID_KUBECONFIG, str(error)))
+        except ApiError as error:
+            # Trouble with the hub is no reason to let go of a member.
+            log.warning("Secret not read", extra={"member": self.name, "error": str(error)})
+            self._unobserved = Health(Reason.COLLECTION_FAILED, f"the Secret could not be read: {error}")
+            asyncio.get_running_loop().call_later(RETRY_SECONDS, self.secret_changed)
+        self._generation = cluster["metadata"]["generation"]
+        self._news.set()
+
+    def _connect(self, connection: Connection, tasks: asyncio.TaskGroup) -> None:
+        if self.observer:
+            self._hold.kubeconfig_changed(time.monotonic())
+            if self.observer.adopt(connection):
+                return
+        self._disconnect(SYNCING)
+        self.observer = Observer(self.name, connection, self._shared, self._news.set)
+        self._observing = tasks.create_task(self.observer.run())
+
+    def _disconnect(self, why: Health) -> None:
+        if self._observing:
+            self._observing.cancel()
+        self.observer, self._observing, self._unobserved = None, None, why
+
+    async def _publish(self) -> NoReturn:
+        while True:
+            await wait_for_news(self._news, REVIEW_SECONDS)
+            wrote = await self._review()
+            await asyncio.sleep(WRITE_PAUSE_SECONDS if wrote else WRITE_PAUSE_SECONDS / 4)
+
+    async def _review(self) -> bool:
+        """Write the status if that is due, and return whether it was."""
+        health = self.observer.health() if self.observer else self._unobserved
+        now = time.time()
+        status = next_status(
+            self.publisher.status,
+            health=health,
+            has_held=self._hold.observe(health, time.monotonic()),
+            figures=self.observer.figures() if self.observer else None,
+            generation=self._generation,
+            now=now,
+        )
+        if due := self.publisher.is_due(status, now):
+            await self.publisher.write(status)
+        return due

@@ -1,0 +1,33 @@
+"""The fleet's metrics."""
+
+from collections.abc import Iterable, Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from cotenant.api.conditions import find_condition
+from cotenant.fleet.member import Member
+
+
+class MemberMetrics(Collector):
+    """Reads the members at each scrape, so that one that has left leaves no series behind."""
+
+    def __init__(self, members: Iterable[Member]) -> None:
+        self._members = members
+
+    def collect(self) -> Iterator[Metric]:
+        ready = GaugeMetricFamily("cotenant_fleet_member_ready", "1 while Ready is True.", labels=["member"])
+        stale = GaugeMetricFamily("cotenant_fleet_member_stale", "1 while Stale is True.", labels=["member"])
+        lists = CounterMetricFamily("cotenant_fleet_lists", "Completed lists.", labels=["member", "kind"])
+        writes = CounterMetricFamily(
+            "cotenant_fleet_status_writes", "Writes of a member's status.", labels=["member", "result"]
+        )
+        for member in self._members:
+            for gauge, kind in ((ready, "Ready"), (stale, "Stale")):
+                found = find_condition(member.publisher.status, kind) or {}
+                gauge.add_metric([member.name], found.get("status") == "True")
+            for informer in member.observer.informers if member.observer else ():
+                lists.add_metric([member.name, informer.resource.kind], informer.lists_completed)
+            for result, count in member.publisher.writes.items():
+                writes.add_metric([member.name, result], count)
+        yield from (ready, stale, lists, writes)

@@ -1,0 +1,125 @@
+"""What a MemberCluster's status should say. Times are in seconds."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cotenant.api.conditions import condition, find_condition, timestamp
+from cotenant.api.objects import Object
+from cotenant.policy.summary import MAX_NAMES_SHOWN, Summary
+
+HOLD_SECONDS = 30
+RENEW_SECONDS = 20  # Leaves a slow write room within the promised 30 s.
+
+
+class Reason(StrEnum):
+    READY = "ClusterReady"
+    SYNCING = "Syncing"
+    NOT_READY = "ClusterNotReady"
+    NOT_REACHABLE = "ClusterNotReachable"
+    COLLECTION_FAILED = "StatusCollectionFailed"
+    SECRET_NOT_FOUND = "SecretNotFound"
+    INVALID_KUBECONFIG = "InvalidKubeconfig"
+
+
+# These are no passing disturbance: they begin and end with somebody's edit.
+_MISTAKES = (Reason.SECRET_NOT_FOUND, Reason.INVALID_KUBECONFIG)
+
+
+@dataclass(frozen=True)
+class Health:
+    reason: Reason
+    message: str
+
+    @property
+    def ready(self) -> bool | None:
+        return None if self.reason is Reason.SYNCING else self.reason is Reason.READY
+
+
+HEALTHY = Health(Reason.READY, "the member is healthy, and its Nodes and Pods are watched")
+SYNCING = Health(Reason.SYNCING, "the member's Nodes and Pods are being listed")
+
+
+@dataclass(frozen=True)
+class Figures:
+    summary: Summary
+    kubernetes_version: str
+    confirmed_at: float
+
+
+class Hold:
+    """Tells when a result has lasted long enough to flip Ready, so that a blip either way doesn't."""
+
+    def __init__(self) -> None:
+        self._ready: bool | None = None
+        self._since = 0.0
+        self._repaired_at = -math.inf
+
+    def kubeconfig_changed(self, now: float) -> None:
+        """Whoever has just mended a kubeconfig should see at once that it works."""
+        self._repaired_at = now
+
+    def observe(self, health: Health, now: float) -> bool:
+        if health.ready != self._ready:
+            self._ready, self._since = health.ready, now
+        repaired = health.ready is True and self._since - self._repaired_at < HOLD_SECONDS
+        return repaired or now - self._since >= HOLD_SECONDS
+
+
+def next_status(
+    previous: Object, *, health: Health, has_held: bool, figures: Figures | None, generation: int, now: float
+) -> Object:
+    """Return the status to show. Without `figures`, the previous ones stay and are marked stale."""
+    conditions = [_ready(previous, health, has_held, now)]
+    if figures is None:
+        status = dict(previous)
+        age = f"are from {previous['observedTime']}" if "observedTime" in previous else "are not known yet"
+        message = f"the figures {age}: {health.message}"
+        conditions.append(condition("Stale", True, health.reason.value, message, previous=previous, now=now))
+        incomplete = find_condition(previous, "Incomplete")
+    else:
+        status = {**figures.summary.figures, "observedTime": timestamp(figures.confirmed_at)}
+        if version := figures.kubernetes_version or previous.get("kubernetesVersion"):
+            status["kubernetesVersion"] = version
+        message = "the figures follow the member"
+        conditions.append(condition("Stale", False, "Watching", message, previous=previous, now=now))
+        incomplete = _incomplete(previous, figures.summary, now)
+    conditions += [incomplete] if incomplete else []
+    return status | {"conditions": [{**each, "observedGeneration": generation} for each in conditions]}
+
+
+def is_worth_writing(status: Object, previous: Object, now: float) -> bool:
+    """A newer `observedTime` alone is worth a write only when the one on show is getting old."""
+    if status == previous:
+        return False
+    shown = previous.get("observedTime", "")
+    return status | {"observedTime": shown} != previous or shown <= timestamp(now - RENEW_SECONDS)
+
+
+def _ready(previous: Object, health: Health, has_held: bool, now: float) -> Object:
+    before = find_condition(previous, "Ready")
+    if (
+        before is not None
+        and before.get("status") not in ("Unknown", str(health.ready))
+        and before.get("reason") not in _MISTAKES
+        and health.reason not in _MISTAKES
+        and not has_held
+    ):
+        return before
+    return condition("Ready", health.ready, health.reason.value, health.message, previous=previous, now=now)
+
+
+def _incomplete(previous: Object, summary: Summary, now: float) -> Object | None:
+    gaps = []
+    if summary.unread_objects:
+        gaps.append(
+            f"the resources of {summary.unread_objects} Nodes or Pods are left out: "
+            "they have too many containers or resource names, or an amount out of range"
+        )
+    if summary.hidden_names:
+        gaps.append(
+            f"{summary.hidden_names} sums are left out: a list shows {MAX_NAMES_SHOWN} resource names"
+        )
+    if not gaps:
+        return None
+    return condition("Incomplete", True, "BeyondLimits", "; ".join(gaps), previous=previous, now=now)
