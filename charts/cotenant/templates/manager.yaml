@@ -15,7 +15,7 @@
 {{- define "cotenant.manager.rbac" }}
 cluster:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [get, create]}
   - {apiGroups: [slo.koordinator.sh], resources: [nodeslos], verbs: [get, list, watch]}
   {{- if not .Values.observeOnly }}
   - {apiGroups: [slo.koordinator.sh], resources: [nodeslos], verbs: [create, patch, delete]}

@@ -101,8 +101,7 @@ class _Loader(_SafeLoader):
         own = [pair for pair in node.value if pair[0].tag != "tag:yaml.org,2002:merge"]
         self.flatten_mapping(node)
         inherited = node.value[: len(node.value) - len(own)]
-        mapping = dict(self._pairs(inherited)) | _merged(self._pairs(own))
-        return mapping
+        return dict(self._pairs(inherited)) | _merged(self._pairs(own))
 
     def _pairs(self, nodes: list[tuple[yaml.Node, yaml.Node]]) -> list[tuple[str, Any]]:
         if not all(isinstance(key, yaml.ScalarNode) for key, _ in nodes):

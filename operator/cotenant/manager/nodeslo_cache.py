@@ -1,0 +1,76 @@
+"""The NodeSLOs as last seen, from watch events, from lists and from the answers to our own writes."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from cotenant.api.objects import Object
+from cotenant.kube.client import Client
+from cotenant.kube.errors import NotFound
+from cotenant.kube.resources import NODE_SLOS
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str
+    resource_version: str
+
+
+class _Head(msgspec.Struct):
+    metadata: _Metadata
+
+
+class NodeSLOCache:
+    """Objects are kept as JSON, a fifth of their size as dictionaries."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._entries: dict[str, tuple[int, bytes]] = {}
+        self.on_change: Callable[[str], None] = lambda _: None
+
+    def names(self) -> set[str]:
+        return set(self._entries)
+
+    def get(self, name: str) -> Object | None:
+        entry = self._entries.get(name)
+        return msgspec.json.decode(entry[1]) if entry else None
+
+    def store(self, nodeslo: Object) -> Object:
+        """Keep what the server has just answered."""
+        metadata = nodeslo["metadata"]
+        self._entries[metadata["name"]] = int(metadata["resourceVersion"]), msgspec.json.encode(nodeslo)
+        return nodeslo
+
+    def forget(self, name: str) -> None:
+        self._entries.pop(name, None)
+
+    def observe(self, event_type: str | None, body: bytes) -> None:
+        """Take a watch event. The echo of our own write, and anything older, starts no pass."""
+        metadata = msgspec.json.decode(body, type=_Head).metadata
+        name, version = metadata.name, int(metadata.resource_version)
+        known = self._entries.get(name, (-1,))[0]
+        if event_type == "DELETED" and version >= known:
+            self.forget(name)
+        elif event_type != "DELETED" and version > known:
+            self._entries[name] = version, body
+        else:
+            return
+        self.on_change(name)
+
+    async def refresh(self, name: str) -> Object | None:
+        try:
+            return self.store(await self._client.get(NODE_SLOS, name))
+        except NotFound:
+            self.forget(name)
+            return None
+
+    async def relist(self) -> None:
+        """Catch up with what kopf cannot tell: deletions during a gap, and an etcd restored from a backup."""
+        before = dict(self._entries)
+        listed = {nodeslo["metadata"]["name"]: nodeslo for nodeslo in await self._client.list(NODE_SLOS)}
+        for name in before.keys() | listed.keys():
+            if self._entries.get(name) is not before.get(name):
+                continue  # What came in during the list is newer than the list.
+            if name in listed:
+                self.store(listed[name])
+            else:
+                self.forget(name)

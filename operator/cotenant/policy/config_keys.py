@@ -1,0 +1,105 @@
+"""The keys of the ConfigMap: the shape, the defaults and the ordered pairs of each."""
+
+from dataclasses import dataclass, field
+
+from cotenant.api import config
+from cotenant.api.objects import Object
+from cotenant.api.schema import Model
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two fields of which `lower` must stay below `upper`. The defaults are those that only a node applies."""
+
+    lower: str
+    upper: str
+    within: tuple[str, ...] = ()
+    lower_default: int | None = None
+    upper_default: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConfigKey:
+    name: str
+    model: type[Model]
+    spec_field: str | None  # The NodeSLO field that it feeds.
+    cluster_field: str | None = "clusterStrategy"  # None: the cluster's fields stand at the top.
+    entries_field: str = "nodeStrategies"
+    entries_inherit: bool = True
+    may_be_empty: bool = False
+    defaults: Object = field(default_factory=dict)
+    pairs: tuple[Pair, ...] = ()
+
+
+THRESHOLD = ConfigKey(
+    name="resource-threshold-config",
+    model=config.ThresholdConfig,
+    spec_field="resourceUsedThresholdWithBE",
+    defaults={
+        "enable": False,
+        "cpuSuppressThresholdPercent": 65,
+        "cpuSuppressPolicy": "cpuset",
+        "memoryEvictThresholdPercent": 70,
+        "cpuEvictPolicy": "evictByRealLimit",
+    },
+    pairs=(
+        Pair("memoryEvictLowerPercent", "memoryEvictThresholdPercent"),
+        Pair("cpuEvictLowerPercent", "cpuEvictThresholdPercent"),
+        Pair("cpuEvictBESatisfactionLowerPercent", "cpuEvictBESatisfactionUpperPercent"),
+        Pair("memoryAllocatableEvictLowerPercent", "memoryAllocatableEvictThresholdPercent"),
+        Pair("cpuAllocatableEvictLowerPercent", "cpuAllocatableEvictThresholdPercent"),
+    ),
+)
+RESOURCE_QOS = ConfigKey(
+    name="resource-qos-config",
+    model=config.ResourceQoSConfig,
+    spec_field="resourceQOSStrategy",
+    pairs=tuple(
+        Pair("catRangeStartPercent", "catRangeEndPercent", (name, "resctrlQOS"), 0, end)
+        for name, end in {
+            "lsrClass": 100,
+            "lsClass": 100,
+            "beClass": 30,
+            "systemClass": 100,
+            "cgroupRoot": 100,
+        }.items()
+    ),
+)
+CPU_BURST = ConfigKey(
+    name="cpu-burst-config",
+    model=config.CPUBurstConfig,
+    spec_field="cpuBurstStrategy",
+    defaults={
+        "policy": "none",
+        "cpuBurstPercent": 1000,
+        "cfsQuotaBurstPercent": 300,
+        "cfsQuotaBurstPeriodSeconds": -1,
+        "sharePoolThresholdPercent": 50,
+    },
+)
+SYSTEM = ConfigKey(
+    name="system-config",
+    model=config.SystemConfig,
+    spec_field="systemStrategy",
+    defaults={"totalNetworkBandwidth": "0"},
+)
+HOST_APPLICATIONS = ConfigKey(
+    name="host-application-config",
+    model=config.HostApplicationConfig,
+    spec_field="hostApplications",
+    cluster_field=None,
+    entries_field="nodeConfigs",
+    entries_inherit=False,
+)
+COLOCATION = ConfigKey(
+    name="colocation-config",
+    model=config.ColocationConfig,
+    spec_field=None,
+    cluster_field=None,
+    entries_field="nodeConfigs",
+    may_be_empty=True,
+)
+
+CONFIG_KEYS = {
+    key.name: key for key in (THRESHOLD, RESOURCE_QOS, CPU_BURST, SYSTEM, HOST_APPLICATIONS, COLOCATION)
+}
