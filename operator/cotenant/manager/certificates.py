@@ -5,7 +5,6 @@ are kept in memory: starting one again is always safe.
 """
 
 import asyncio
-import contextlib
 import logging
 import time
 from base64 import b64decode, b64encode
@@ -18,6 +17,7 @@ from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError, Conflict, NotFound
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.resources import MUTATING_WEBHOOKS, SECRETS, VALIDATING_WEBHOOKS, Resource
+from cotenant.kube.waiting import wait_for_news
 from cotenant.policy import certificates
 from cotenant.policy.certificates import AUTHORITIES, CERTIFICATE, KEY, STAGED_CERTIFICATE, STAGED_KEY
 
@@ -64,9 +64,7 @@ async def keep_certificates(
             changed.clear()
             seconds = await keeper.try_pass()
             await asyncio.sleep(PAUSE_SECONDS)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await changed.wait()
+            await wait_for_news(changed, seconds)
 
 
 @dataclass

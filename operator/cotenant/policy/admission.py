@@ -37,8 +37,14 @@ def prepare_pod(pod: Object, kata_handler: str | None = None) -> Prepared:
     return Prepared(pod, (*warnings, *problems, *unit_slips(spec), *_unenforced(spec, pod)))
 
 
-def refresh_pod(pod: Object, kata_handler: str | None = None) -> Prepared:
-    """Return an updated pod with its annotations true to its spec. Nothing else may change any more."""
+def refresh_pod(pod: Object, old_pod: Object, kata_handler: str | None = None) -> Prepared:
+    """Return an updated pod with its annotations true to its spec. The stored spec is never changed."""
+    if _old_names_in(pod):
+        # Applying a manifest again brings back the names that were changed on create. The API server would
+        # refuse that as a change of resources, although the amounts are the same.
+        renamed = _with_new_names(pod, old_name_wins=True)
+        if _resources_of(renamed) == _resources_of(old_pod):
+            pod = renamed
     _, pod, problems = _annotate(pod, kata_handler)
     return Prepared(pod, problems)
 
@@ -67,10 +73,15 @@ def _old_names_in(pod: Object) -> list[str]:
     return [old for old in keys.OLD_BATCH_NAMES if any(old in amounts for amounts in lists)]
 
 
-def _with_new_names(pod: Object) -> Object:
+def _resources_of(pod: Object) -> list[Object | None]:
+    return [container.get("resources") for container in containers_of(pod)]
+
+
+def _with_new_names(pod: Object, *, old_name_wins: bool = False) -> Object:
     def renamed(amounts: Mapping[str, Any]) -> Object:
         moved = {new: amounts[old] for old, new in keys.OLD_BATCH_NAMES.items() if old in amounts}
-        return moved | {name: amount for name, amount in amounts.items() if name not in keys.OLD_BATCH_NAMES}
+        rest = {name: amount for name, amount in amounts.items() if name not in keys.OLD_BATCH_NAMES}
+        return rest | moved if old_name_wins else moved | rest
 
     def container_renamed(container: Object) -> Object:
         resources = container.get("resources") or {}

@@ -45,8 +45,9 @@ class Handlers:
     async def _mutate_pod(self, request: Request) -> Answer:
         if (pod := request.written("Pod")) is None:
             return Answer()
-        handler, problems = await self._kata_handler(pod, request.old_object)
-        prepared = (prepare_pod if request.operation == "CREATE" else refresh_pod)(pod, handler)
+        old_pod = request.old_object
+        handler, problems = await self._kata_handler(pod, old_pod)
+        prepared = prepare_pod(pod, handler) if old_pod is None else refresh_pod(pod, old_pod, handler)
         return Answer(patch=json_patch(pod, prepared.pod), warnings=(*problems, *prepared.warnings))
 
     async def _validate_pod(self, request: Request) -> Answer:
@@ -59,9 +60,8 @@ class Handlers:
         config = request.written("ConfigMap")
         if config is None or (request.namespace, request.name) != (self.namespace, keys.CONFIG_MAP):
             return Answer()
-        data, old_data = config.get("data") or {}, (request.old_object or {}).get("data") or {}
         # A megabyte of YAML takes seconds, and pods must not queue up behind it.
-        verdict = await asyncio.to_thread(check_config_map, data, old_data)
+        verdict = await asyncio.to_thread(check_config_map, config, request.old_object)
         return Answer(errors=verdict.errors, warnings=verdict.warnings)
 
     async def _observe_pod(self, request: Request) -> Answer:

@@ -1,0 +1,58 @@
+import pytest
+
+from cotenant.api.batch_spec import BatchFigures, BatchSpec
+from cotenant.policy.batch import overhead_figures, pod_figures
+from cotenant.policy.kata import is_kata_handler, sandbox_annotations
+from tests.webhook.pods import CPU, MEMORY, PERIOD, QUOTA, VM_MEMORY, container, pod
+
+MAIN = container("main", {CPU: "1000"})
+SETUP = container("setup", {CPU: "2000"})
+SIDECAR = container("proxy", {CPU: "500"}, restartPolicy="Always")
+
+
+@pytest.mark.parametrize(
+    ("containers", "init", "request_and_limit"),
+    [
+        pytest.param([MAIN], [SIDECAR], (1500, 1500), id="a sidecar adds"),
+        pytest.param([MAIN], [SETUP, SIDECAR], (2000, 2000), id="an init container runs alone"),
+        pytest.param([MAIN], [SIDECAR, SETUP], (2500, 2500), id="or beside an earlier sidecar"),
+        pytest.param([MAIN, container("b", requests={CPU: "200"})], [], (1200, None), id="one has no limit"),
+        pytest.param([MAIN, container("plain")], [], (1000, 1000), id="an unlisted one lifts nothing"),
+        pytest.param([container("plain")], [], (0, None), id="no batch container"),
+    ],
+)
+def test_pod_figures(containers, init, request_and_limit):
+    figures = pod_figures(BatchSpec.from_pod(pod(*containers, initContainers=init)))
+    assert (figures.cpu_request, figures.cpu_limit) == request_and_limit
+
+
+def test_native_overhead_counts_in_millicores():
+    spec = BatchSpec.from_pod(pod(MAIN, overhead={"cpu": "250m", "memory": "1Mi"}))
+    assert overhead_figures(spec) == BatchFigures(250, 250, 1048576, 1048576)
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        pytest.param(
+            {CPU: "4k", MEMORY: "4Gi"},
+            {PERIOD: "100000", QUOTA: "400000", VM_MEMORY: "4294967296"},
+            id="the limits, without overhead",
+        ),
+        pytest.param(
+            {CPU: "1", MEMORY: "1"}, {PERIOD: "100000", QUOTA: "1000", VM_MEMORY: "1"}, id="least quota"
+        ),
+        pytest.param({MEMORY: "1Gi"}, {VM_MEMORY: "1073741824"}, id="an unlimited figure is left out"),
+        pytest.param({CPU: "4k"}, {}, id="CPU alone would boot a VM with no memory"),
+        pytest.param({}, {}, id="requests size nothing"),
+    ],
+)
+def test_sandbox_size(limits, expected):
+    worker = container(limits=limits, requests={CPU: "1", MEMORY: "1"})
+    spec = BatchSpec.from_pod(pod(worker, overhead={"cpu": "250m", "memory": "320Mi"}))
+    assert sandbox_annotations(spec) == expected
+
+
+def test_a_kata_handler_starts_with_kata_or_is_listed():
+    handlers = ["kata", "kata-qemu", "rund", "runc", "my-kata", None]
+    assert [each for each in handlers if is_kata_handler(each, ["rund"])] == ["kata", "kata-qemu", "rund"]
