@@ -3,6 +3,7 @@
 import asyncio
 import builtins
 import re
+import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Literal, Self, TypedDict, Unpack
@@ -35,7 +36,14 @@ _PATCH_TYPES = {
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 
 
+class Selection(TypedDict, total=False):
+    namespace: str | None
+    field_selector: str | None
+    label_selector: str | None
+
+
 class WriteOptions(TypedDict, total=False):
+    dry_run: bool
     field_manager: str
     field_validation: Literal["Ignore", "Warn", "Strict"]
     subresource: str | None
@@ -71,24 +79,24 @@ class Client:
     ) -> Object:
         return await self._call("GET", resource.path(name, namespace=namespace, subresource=subresource))
 
-    async def list(
-        self,
-        resource: Resource,
-        *,
-        namespace: str | None = None,
-        field_selector: str | None = None,
-        label_selector: str | None = None,
-    ) -> builtins.list[Object]:
-        """Return all matching objects, read in pages."""
-        query: Query = {"limit": PAGE_SIZE, "fieldSelector": field_selector, "labelSelector": label_selector}
-        kind = {"apiVersion": resource.api_version, "kind": resource.kind}
-        found: builtins.list[Object] = []
+    async def each(self, resource: Resource, **selection: Unpack[Selection]) -> AsyncIterator[Object]:
+        """Yield all matching objects, holding one page at a time."""
+        path = resource.path(namespace=selection.get("namespace"))
+        query: dict[str, str | int | None] = {
+            "limit": PAGE_SIZE,
+            "fieldSelector": selection.get("field_selector"),
+            "labelSelector": selection.get("label_selector"),
+        }
         while True:
-            page = await self._call("GET", resource.path(namespace=namespace), query=query)
-            found += (kind | item for item in page.get("items") or ())
+            page = await self._call("GET", path, query=query)
+            for item in page.get("items") or ():
+                yield {"apiVersion": resource.api_version, "kind": resource.kind} | item
             if not (token := page.get("metadata", {}).get("continue")):
-                return found
-            query = {**query, "continue": token}
+                return
+            query["continue"] = token
+
+    async def list(self, resource: Resource, **selection: Unpack[Selection]) -> builtins.list[Object]:
+        return [obj async for obj in self.each(resource, **selection)]
 
     async def create(self, resource: Resource, obj: Object, **options: Unpack[WriteOptions]) -> Object:
         """Create `obj`. With a `subresource`, such as `token`, post it to the object of the same name."""
@@ -173,7 +181,12 @@ class Client:
             raise Unreachable(f"the proxy for {server.origin()} answered with HTTP {error.status}") from None
         except aiohttp.ClientResponseError:
             raise BadResponse(f"{server.origin()} did not answer in HTTP") from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except (
+            aiohttp.ClientError,
+            aiohttp.http.HttpProcessingError,
+            ConnectionError,
+            ssl.SSLError,
+        ) as error:
             cause = error.__cause__ if isinstance(error, aiohttp.ClientConnectorError) else error
             raise Unreachable(f"the connection to {server.origin()} failed: {cause}") from None
 
@@ -243,6 +256,7 @@ class Client:
         query = {
             "fieldManager": options.get("field_manager", "cotenant"),
             "fieldValidation": options.get("field_validation"),
+            "dryRun": "All" if options.get("dry_run") else None,
             "force": "true" if force else None,
         }
         on_warning = options.get("on_warning")

@@ -17,7 +17,7 @@ from typing import NoReturn, TypeVar
 
 from cotenant.kube.client import PAGE_SIZE, Client
 from cotenant.kube.decoder import Decoder, Event
-from cotenant.kube.errors import ApiError, BadResponse, Expired
+from cotenant.kube.errors import ApiError, BadResponse, Expired, Unreachable
 from cotenant.kube.json_decoder import JsonDecoder
 from cotenant.kube.resources import Resource
 from cotenant.kube.store import MAX_VERSION_CHARS, Store, TooLarge
@@ -172,12 +172,10 @@ class Informer(Store[R]):
                 await self._apply_frames(buffer)
         if buffer:
             raise BadResponse("a watch ended in the middle of an event")
-        if (remaining := started + MIN_WATCH_SECONDS - time.monotonic()) > 0:
-            # The server is going down, or ends every watch at once. Neither confirms anything.
-            await asyncio.sleep(remaining)
-        else:
-            self._pause_seconds = FIRST_PAUSE_SECONDS
-            self._confirm()
+        if time.monotonic() - started < MIN_WATCH_SECONDS:
+            raise Unreachable("the server ended a watch as soon as it had begun")
+        self._pause_seconds = FIRST_PAUSE_SECONDS
+        self._confirm()
 
     async def _apply_frames(self, buffer: bytearray) -> None:
         events, error = self._decoder.events(buffer)

@@ -12,7 +12,7 @@ from cotenant.api.objects import Object
 from cotenant.api.quantity import format_quantity
 
 MILLI = 1000
-MAX_HELD_BYTES = 128 << 20  # About 450,000 ordinary pods. Kubernetes supports 150,000 in a cluster.
+MAX_HELD_BYTES = 192 << 20  # Kubernetes' most, 150,000 pods, if no two are alike; else some 700,000.
 MAX_NAMES_HELD = 20_000
 MAX_NAMES_SHOWN = 128
 

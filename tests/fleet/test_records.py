@@ -1,0 +1,50 @@
+import pytest
+
+from cotenant.fleet.memo import Memo
+from cotenant.fleet.records import POD_DECODER
+from tests.kube import wire
+
+
+def share(*requests, name="p", node="n1", container="main"):
+    containers = [{"name": container, "resources": {"requests": each}} for each in requests]
+    pod = {
+        "kind": "Pod",
+        "metadata": {"name": name, "resourceVersion": "1"},
+        "spec": {"containers": containers, "nodeName": node},
+        "status": {"phase": "Running"},
+    }
+    [(_, _, _, body)], _ = POD_DECODER.events(bytearray(wire.event("ADDED", pod)))
+    return POD_DECODER.record(body)
+
+
+def test_pods_that_request_the_same_share_one_record():
+    first = share({"cpu": "1"})
+    assert first.amounts == (("pods", 1000), ("cpu", 1000))
+    assert share({"cpu": "1"}, name="q", node="n2", container="other") is first
+
+
+@pytest.mark.parametrize(
+    "requests",
+    [
+        pytest.param([{"cpu": "1e999999999"}], id="an exponent that would take ages"),
+        pytest.param([{"cpu": "10E"}], id="beyond 63 bits"),
+        pytest.param([{"cpu": "-1"}], id="negative"),
+        pytest.param([{"cpu": "many"}], id="no quantity"),
+        pytest.param([{"a.example/\x1b[2J": "1"}], id="no resource name"),
+        pytest.param([{f"a.example/{number}": "1"} for number in range(65)], id="too many names"),
+        pytest.param([{}] * 257, id="too many containers"),
+        pytest.param([{"cpu": "1" * 70_000}], id="too many bytes"),
+    ],
+)
+def test_a_pod_beyond_the_limits_is_counted_without_its_requests(requests):
+    record = share(*requests)
+    assert (record.counters, record.amounts) == (("pods", "Running", "unread"), (("pods", 1000),))
+
+
+def test_a_memo_computes_once_and_stays_within_its_size():
+    computed = []
+    memo = Memo(lambda key: computed.append(key) or key.upper(), size_of=len, max_bytes=10_000)
+    assert (memo["a"], memo["a"], computed) == ("A", "A", ["a"])
+    for number in range(1000):
+        assert memo[f"{number:x>1000}"].startswith("X")
+        assert sum(map(len, memo)) <= 10_000

@@ -1,0 +1,114 @@
+"""The informer against a scripted server, for answers that a real one cannot be made to give at will."""
+
+import asyncio
+import time
+
+import pytest
+from aiohttp import web
+
+from cotenant.kube import informer as informer_module
+from cotenant.kube.informer import Informer
+from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
+from cotenant.kube.resources import NODES
+from cotenant.kube.store import TooLarge
+from tests.kube import wire
+from tests.support.waiting import eventually_async
+
+NODE = SlimKind("Node", {"Node": {"metadata": (1, "Metadata")}})
+DECODER = ProtobufDecoder(NODE, lambda node: node.metadata.resourceVersion)
+
+
+@pytest.fixture(autouse=True)
+def _short_pauses(monkeypatch):
+    monkeypatch.setattr(informer_module, "FIRST_PAUSE_SECONDS", 0.01)
+
+
+def node(name, version):
+    return {"kind": "Node", "metadata": {"name": name, "resourceVersion": str(version)}}
+
+
+def script(*answers):
+    """Return a handler that gives each answer once and then hangs, and the list of the requests it got."""
+    requests = []
+
+    async def handler(request):
+        requests.append({**request.query, "at": time.monotonic()})
+        if len(requests) > len(answers):
+            await asyncio.Event().wait()
+        answer = answers[len(requests) - 1]
+        return web.Response(body=answer) if isinstance(answer, bytes) else answer
+
+    return handler, requests
+
+
+async def test_an_event_with_a_known_version_is_dropped_before_any_work(scripted, run):
+    events = wire.event("MODIFIED", node("a", 1)) + wire.event("ADDED", node("b", 2))
+    handler, _ = script(wire.page([node("a", 1)], 1), events)
+    decoded = []
+    decoder = ProtobufDecoder(NODE, lambda each: decoded.append(each.metadata.name) or True)
+    informer = Informer(await scripted(handler), NODES, decoder)
+    seen = run(informer)
+    await eventually_async(lambda: informer.get("b"))
+    assert decoded == [key for key, _, _ in seen] == ["a", "b"]
+
+
+async def test_retry_after_is_obeyed_and_the_list_goes_on_from_its_page(scripted, run):
+    busy = web.Response(status=429, headers={"Retry-After": "3"})
+    handler, requests = script(wire.page([node("a", 1)], 5, "two"), busy, wire.page([node("b", 2)], 5))
+    informer = Informer(await scripted(handler), NODES, DECODER)
+    run(informer)
+    await informer.wait_synced()
+    assert [request.get("continue") for request in requests[:3]] == [None, "two", "two"]
+    assert requests[2]["at"] - requests[1]["at"] >= 3
+    assert dict(informer.items()) == {"a": "1", "b": "2"}
+
+
+@pytest.mark.parametrize(
+    ("frame", "told"),
+    [
+        pytest.param(b"\xff\xff\xff\xff", "larger than 4 MiB", id="oversized"),
+        pytest.param(wire.event("ADDED", node("b", 2))[:-3], "in the middle of an event", id="truncated"),
+        pytest.param(b"\0\0\0\2\xff\xff", "not the protobuf", id="garbage"),
+        pytest.param(wire.event("RENAMED", node("b", 2)), "unknown type", id="unknown type"),
+        pytest.param(wire.event("ADDED", node("b" * 999, 2)), "no valid name", id="endless name"),
+    ],
+)
+async def test_a_frame_that_cannot_be_read_twice_is_passed_by_a_relist(scripted, run, frame, told):
+    handler, requests = script(wire.page([node("a", 1)], 1), frame, frame, wire.page([node("b", 2)], 2))
+    informer, problems = Informer(await scripted(handler), NODES, DECODER), []
+    informer.add_health_handler(lambda: problems.append(informer.problem()))
+    run(informer)
+    await eventually_async(lambda: len(requests) == 5)
+    assert [request.get("resourceVersion") for request in requests] == [None, "1", "1", None, "2"]
+    assert [problem and told in problem for problem in problems] == [None, True, True, None]
+    assert dict(informer.items()) == {"b": "2"}
+
+
+async def test_watches_that_end_at_once_are_neither_hammered_nor_shown_as_current(scripted, run):
+    handler, requests = script(wire.page([], 1), *[b""] * 3)
+    informer = Informer(await scripted(handler), NODES, DECODER)
+    run(informer)
+    await eventually_async(lambda: len(requests) == 5)
+    assert requests[4]["at"] - requests[1]["at"] >= 0.5 * 0.01 * (1 + 2 + 4)
+    assert not informer.current
+
+
+async def test_an_informer_that_has_no_room_lets_go_of_everything_and_waits(scripted, run):
+    def only_two(key, old, new):
+        if len(informer) > 2:
+            raise TooLarge("no room")
+
+    handler, requests = script(wire.page([node(name, 1) for name in "abcd"], 1))
+    informer = Informer(await scripted(handler), NODES, DECODER)
+    informer.add_handler(only_two)
+    seen = run(informer)
+    await eventually_async(lambda: len(seen) == 6)
+    assert (len(informer), informer.problem(), len(requests)) == (0, "no room", 1)
+
+
+async def test_a_list_that_never_ends_is_given_up(scripted, run, monkeypatch):
+    monkeypatch.setattr(informer_module, "MAX_PAGES", 3)
+    handler, _ = script(*[wire.page([], 1, "more")] * 9)
+    informer = Informer(await scripted(handler), NODES, DECODER)
+    run(informer)
+    await eventually_async(lambda: informer.problem() == "a list has more than 3 pages")

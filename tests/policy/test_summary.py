@@ -1,0 +1,78 @@
+import pytest
+
+from cotenant.policy import summary
+from cotenant.policy.summary import Ledger, node_share, pod_share
+
+
+def figures(*shares):
+    ledger = Ledger()
+    for number, share in enumerate(shares):
+        ledger.change(str(number), None, share)
+    return ledger.summary().figures
+
+
+def running(**requests):
+    return pod_share(phase="Running", bound=True, requests=requests)
+
+
+def test_an_empty_cluster_has_no_counts_and_no_sums():
+    phases = dict.fromkeys(("total", "pending", "running", "succeeded", "failed", "unknown"), 0)
+    assert figures() == {"nodeSummary": {}, "resourceSummary": {}, "podSummary": phases}
+
+
+@pytest.mark.parametrize(
+    ("name", "thousandths", "text"),
+    [
+        pytest.param("cpu", 1500, "1500m", id="cpu keeps its milli-cores"),
+        pytest.param("memory", 2**30 * 1000, "1Gi", id="memory is binary where that is exact"),
+        pytest.param("memory", 1025_000, "1025", id="and plain where it is not"),
+        pytest.param("hugepages-2Mi", 2**22 * 1000, "4Mi", id="hugepages are binary"),
+        pytest.param("kubernetes.io/batch-memory", 2**30 * 1000, "1073741824", id="other names are decimal"),
+        pytest.param("attachable-volumes-ebs", 1, "1", id="a fraction of anything else rounds up"),
+        pytest.param("storage", 1000, None, id="a name that the scheduler ignores is left out"),
+        pytest.param("cpu", 0, None, id="zero is left out"),
+    ],
+)
+def test_a_request_is_shown(name, thousandths, text):
+    assert figures(running(**{name: thousandths}))["resourceSummary"]["allocated"].get(name) == text
+
+
+def test_a_zero_of_a_node_stays_until_its_last_node_goes():
+    ledger, share = Ledger(), node_share(ready=True, allocatable={"hugepages-1Gi": 0})
+    ledger.change("a", None, share)
+    ledger.change("b", None, share)
+    ledger.change("a", share, None)
+    assert ledger.summary().figures["resourceSummary"] == {"allocatable": {"hugepages-1Gi": "0"}}
+    ledger.change("b", share, None)
+    assert ledger.summary().figures["resourceSummary"] == {}
+
+
+def test_invented_names_do_not_push_out_what_nodes_offer():
+    invented = running(**{f"a.example/{number}": 1000 for number in range(200)})
+    node = node_share(ready=True, allocatable={"z.example/gpu": 8000})
+    shown = figures(node, invented, invented, running(**{"z.example/gpu": 1000, "memory": 1000}))
+    allocated = shown["resourceSummary"]["allocated"]
+    assert len(allocated) == 128
+    assert {"z.example/gpu", "memory", "pods"} <= allocated.keys()
+
+
+def test_the_largest_cluster_that_kubernetes_supports_fits_even_if_no_two_pods_are_alike():
+    ledger = Ledger()
+    for number in range(150_000):
+        ledger.change(f"a-namespace/a-workload-7d9f8b6c5d-{number}", None, running(cpu=number, memory=1000))
+    assert ledger.excess() is None
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "told"), [("MAX_HELD_BYTES", 5000, "MiB"), ("MAX_NAMES_HELD", 10, "resource names")]
+)
+def test_a_limit_is_passed_and_room_comes_back(monkeypatch, limit, value, told):
+    monkeypatch.setattr(summary, limit, value)
+    ledger, shares = Ledger(), {str(number): running(**{f"a.example/{number}": 1000}) for number in range(20)}
+    for _ in range(50):
+        for key, share in shares.items():
+            ledger.change(key, None, share)
+        assert told in ledger.excess()
+        for key, share in shares.items():
+            ledger.change(key, share, None)
+        assert ledger.excess() is None
