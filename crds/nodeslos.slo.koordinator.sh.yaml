@@ -1557,6 +1557,7 @@ spec:
                     type: object
                     description: For the root cgroup. Stored, not enforced.
                 type: object
+                default: {}
                 description: What each QoS class gets. From the key resource-qos-config.
               cpuBurstStrategy:
                 properties:

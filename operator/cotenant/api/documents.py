@@ -38,7 +38,9 @@ def parse_document(text: str, *, max_chars: int = MAX_CHARS) -> Any:
     text = text.removeprefix("\ufeff")
     if text.lstrip().startswith(("{", "[")):
         return parse_json(text, max_chars=max_chars)
-    documents = parse_yaml(text, max_chars=max_chars)
+    if text.strip() == "null":
+        return None
+    documents = [each for each in parse_yaml(text, max_chars=max_chars) if each is not None]
     if not documents:
         raise InvalidDocument("it is empty", "write {} for the defaults, or remove it")
     if len(documents) > 1:
@@ -86,8 +88,8 @@ def parse_yaml(text: str, *, max_chars: int = MAX_CHARS) -> list[Any]:
         ) from None
     except RecursionError:
         raise _too_deep() from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
-        # PyYAML's constructors raise the last three for a tag that doesn't fit its value.
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
+        # PyYAML's constructors raise the built-in ones for a tag that doesn't fit its value.
         raise InvalidDocument(
             f"invalid YAML: {shortened(str(error), 200)}", "remove that character or value"
         ) from None

@@ -131,7 +131,9 @@ class NodeSLOSpec(Model):
         None, alias="resourceUsedThresholdWithBE"
     )
     """When BE pods are held back or evicted. From the key resource-threshold-config."""
-    resource_qos_strategy: ResourceQoSStrategy | None = Field(None, alias="resourceQOSStrategy")
+    resource_qos_strategy: ResourceQoSStrategy | None = Field(
+        None, alias="resourceQOSStrategy", json_schema_extra={"default": {}}
+    )
     """What each QoS class gets. From the key resource-qos-config."""
     cpu_burst_strategy: CPUBurstStrategy | None = None
     """How far containers may exceed their CPU limit. From the key cpu-burst-config."""
