@@ -86,6 +86,10 @@ async def test_an_oversized_body_is_refused_before_it_is_read():
         writer.close()
 
 
+async def test_an_unknown_route_is_not_an_approval():
+    assert await post("/mutate-pods", review(batch_pod())) == 404
+
+
 async def test_a_flood_of_errors_is_cut_short():
     annotations = {f"{POLICY}/container.c{index}": "mode: \x1b[2J" for index in range(30)}
     lines = (await post("/validate-pod", review(pod(annotations=annotations))))["status"]["message"].split(
@@ -118,13 +122,14 @@ async def test_a_stored_error_blocks_only_edits_of_its_own_key(change, allowed):
 
 async def test_a_call_that_is_half_received_at_shutdown_is_answered():
     port, body = free_port(), json.dumps(review(batch_pod())).encode()
-    server = listening(port)
-    await server.__aenter__()
+    server = Server(ROUTES)
+    serving = server.listening(Address(LOOPBACK, port), None, shutdown_delay_seconds=0)
+    await serving.__aenter__()
     reader, writer = await asyncio.open_connection(LOOPBACK, port)
-    head = b"POST /mutate-pod HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
+    head = b"POST /mutate-pod HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n"
     writer.write(head % len(body))
-    await reader.readuntil(b"100 Continue\r\n\r\n")
-    leaving = asyncio.create_task(server.__aexit__(None, None, None))
+    await eventually_async(lambda: server._in_flight)
+    leaving = asyncio.create_task(serving.__aexit__(None, None, None))
 
     async def refuses_connections():
         try:

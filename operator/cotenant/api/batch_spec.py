@@ -180,13 +180,8 @@ def _container(
     if not requests and not limits:
         return None
     try:
-        cpu_limit, memory_limit = _whole(limits.get(keys.BATCH_CPU)), _whole(limits.get(keys.BATCH_MEMORY))
-        figures = BatchFigures(
-            cpu_request=min(_whole(requests.get(keys.BATCH_CPU)), _MOST_MILLICORES),
-            cpu_limit=cpu_limit if 0 < cpu_limit <= _MOST_MILLICORES else None,
-            memory_request=min(_whole(requests.get(keys.BATCH_MEMORY)), _MOST_BYTES),
-            memory_limit=memory_limit if 0 < memory_limit <= _MOST_BYTES else None,
-        )
+        cpu, memory = keys.BATCH_CPU, keys.BATCH_MEMORY
+        figures = _figures(requests.get(cpu), limits.get(cpu), requests.get(memory), limits.get(memory))
     except InvalidQuantity as error:
         raise InvalidField(
             obj=f"container {quoted(name)}", field="resources", cause=str(error), remedy=error.remedy
@@ -206,5 +201,15 @@ def _overhead(overhead: Mapping[str, Any]) -> dict[str, str]:
 
 
 @lru_cache(maxsize=1024)  # Pods repeat a few amounts, and exact arithmetic is slow.
+def _figures(*amounts: str | None) -> BatchFigures:
+    cpu_request, cpu_limit, memory_request, memory_limit = map(_whole, amounts)
+    return BatchFigures(
+        cpu_request=min(cpu_request, _MOST_MILLICORES),
+        cpu_limit=cpu_limit if 0 < cpu_limit <= _MOST_MILLICORES else None,
+        memory_request=min(memory_request, _MOST_BYTES),
+        memory_limit=memory_limit if 0 < memory_limit <= _MOST_BYTES else None,
+    )
+
+
 def _whole(text: str | None) -> int:
     return 0 if text is None else max(math.ceil(parse_quantity(text)), 0)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import ssl
 import time
@@ -47,11 +48,11 @@ class Server:
     async def listening(
         self, address: Address, tls: ssl.SSLContext | None, *, shutdown_delay_seconds: float
     ) -> AsyncIterator[None]:
-        app = web.Application(client_max_size=MAX_BODY_BYTES)
-        app.add_routes([web.post(path, self._handle) for path in self._routes])
-        runner = web.AppRunner(
-            app, access_log=None, keepalive_timeout=IDLE_SECONDS, shutdown_timeout=1, auto_decompress=False
+        # An Application's router would cost about as much as the review itself.
+        server = web.Server(
+            self._handle, access_log=None, keepalive_timeout=IDLE_SECONDS, auto_decompress=False
         )
+        runner = web.ServerRunner(server, shutdown_timeout=1)
         await runner.setup()
         site = web.TCPSite(runner, address.host, address.port, ssl_context=tls, backlog=1024)
         async with contextlib.AsyncExitStack() as stack:
@@ -76,29 +77,29 @@ class Server:
                 return
             await asyncio.sleep(QUIET_SECONDS / 5)
 
-    async def _handle(self, request: web.Request) -> web.Response:
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
         started, route = time.monotonic(), request.path
+        if request.method != "POST" or route not in self._routes:
+            return web.Response(status=404, text=f"POST a review to one of {', '.join(self._routes)}\n")
         self._in_flight += 1
         try:
             outcome, response = await self._respond(route, request)
         finally:
             self._in_flight -= 1
             self._last_call = time.monotonic()
-        REQUESTS.labels(route, outcome).inc()
-        DURATION.labels(route).observe(self._last_call - started)
+        requests, duration = _series(route, outcome)
+        requests.inc()
+        duration.observe(self._last_call - started)
         if self._leaving:
             response.force_close()
         return response
 
-    async def _respond(self, route: str, request: web.Request) -> tuple[str, web.Response]:
+    async def _respond(self, route: str, request: web.BaseRequest) -> tuple[str, web.Response]:
         try:
-            if (request.content_length or 0) > MAX_BODY_BYTES:
-                raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
-            async with asyncio.timeout(BODY_SECONDS):
-                review = decode_request(await request.read())
-        except web.HTTPRequestEntityTooLarge:
+            review = decode_request(await _read_body(request))
+        except _TooLarge:
             return "malformed", web.Response(status=413, text=f"a review may have {MAX_BODY_BYTES} bytes\n")
-        except (TimeoutError, ConnectionError):
+        except (TimeoutError, ConnectionError, web.RequestPayloadError):
             return "malformed", web.Response(status=408, text="the review did not arrive in full\n")
         except MalformedReview as error:
             return "malformed", web.Response(status=400, text=f"{error}\n")
@@ -113,3 +114,26 @@ class Server:
             )
             outcome, body = "failed", encode_answer(review.uid, _OUR_FAULT)
         return outcome, web.Response(body=body, content_type="application/json")
+
+
+@functools.cache
+def _series(route: str, outcome: str) -> tuple[Counter, Histogram]:
+    return REQUESTS.labels(route, outcome), DURATION.labels(route)
+
+
+class _TooLarge(Exception):
+    pass
+
+
+async def _read_body(request: web.BaseRequest) -> bytes:
+    if (request.content_length or 0) > MAX_BODY_BYTES:
+        raise _TooLarge
+    if request.content.is_eof():  # The usual case: all of it came with the headers, so no timer is needed.
+        return request.content.read_nowait()
+    body = bytearray()
+    async with asyncio.timeout(BODY_SECONDS):
+        while chunk := await request.content.readany():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                raise _TooLarge
+    return bytes(body)
