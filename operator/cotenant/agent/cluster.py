@@ -1,0 +1,102 @@
+"""The agent's side of the API server: its watches, its part of the NodeSLO's status, and pod Events."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from cotenant.api.nodeslo_status import Feature
+from cotenant.api.objects import Object
+from cotenant.kube.client import Client
+from cotenant.kube.errors import ApiError
+from cotenant.kube.events import Events
+from cotenant.kube.informer import Informer, JsonDecoder
+from cotenant.kube.resources import NODE_SLOS, NODES, PODS, RUNTIME_CLASSES
+from cotenant.policy.node.facts import api_pod, node_facts
+from cotenant.policy.node.notices import Notice
+
+log = logging.getLogger(__name__)
+
+COMPONENT = "cotenant-agent"
+FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1.0, 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class StoredNodeSLO:
+    version: str
+    spec: Object
+    features: list[Object]
+
+
+def _stored(obj: Object) -> StoredNodeSLO:
+    features = (obj.get("status") or {}).get("features") or []
+    ordered = sorted(features, key=lambda feature: str(feature.get("name")))
+    return StoredNodeSLO(obj["metadata"]["resourceVersion"], obj.get("spec") or {}, ordered)
+
+
+class Cluster:
+    def __init__(self, client: Client, node_name: str) -> None:
+        own = f"metadata.name={node_name}"
+        self.pods = Informer(client, PODS, JsonDecoder(api_pod), field_selector=f"spec.nodeName={node_name}")
+        self.nodes = Informer(client, NODES, JsonDecoder(node_facts), field_selector=own)
+        self.node_slos = Informer(client, NODE_SLOS, JsonDecoder(_stored), field_selector=own)
+        self.runtime_classes = Informer(client, RUNTIME_CLASSES, JsonDecoder(lambda obj: str(obj["handler"])))
+        self.node_name = node_name
+        self._informers: list[Informer[Any]] = [self.pods, self.nodes, self.node_slos, self.runtime_classes]
+        self._client = client
+        self._events = Events(client, COMPONENT, host=node_name)
+        self._features: list[Feature] | None = None
+        self._look = asyncio.Event()
+        self.node_slos.add_handler(lambda *_: self._look.set())
+
+    def loops(self) -> list[Coroutine[Any, Any, NoReturn]]:
+        return [*(informer.run() for informer in self._informers), self._events.run(), self._keep_status()]
+
+    def unsynced(self) -> str | None:
+        waiting = next((informer for informer in self._informers if not informer.synced), None)
+        if waiting is None:
+            return None
+        return f"has not listed {waiting.resource.plural} yet" + (
+            f": {waiting.error}" if waiting.error else ""
+        )
+
+    async def wait_synced(self) -> None:
+        for informer in self._informers:
+            await informer.wait_synced()
+
+    def tell(self, notice: Notice) -> None:
+        pod = {"apiVersion": "v1", "kind": "Pod", "namespace": notice.namespace, "name": notice.name}
+        self._events.warn(pod | {"uid": notice.uid}, notice.reason, notice.message)
+
+    def report(self, features: list[Feature]) -> None:
+        if features != self._features:
+            self._features = features
+            self._look.set()
+
+    async def _keep_status(self) -> NoReturn:
+        sent, pause = None, FIRST_RETRY_SECONDS
+        while True:
+            await self._look.wait()
+            self._look.clear()
+            stored = self.node_slos.get(self.node_name)
+            if stored is None or self._features is None:
+                continue
+            features = [feature.to_object() for feature in self._features]
+            # Until the watch shows our write, what it holds says nothing about what the server does.
+            behind = sent is not None and sent[0] == stored.version
+            if features == (sent[1] if sent and behind else stored.features):
+                continue
+            status = {"metadata": {"name": self.node_name}, "status": {"features": features}}
+            try:
+                await self._client.apply(
+                    NODE_SLOS, status, field_manager=COMPONENT, force=True, subresource="status"
+                )
+            except ApiError as error:
+                log.warning("cannot write the NodeSLO's status", extra={"error": str(error)})
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, LAST_RETRY_SECONDS)
+                self._look.set()
+            else:
+                sent, pause = (stored.version, features), FIRST_RETRY_SECONDS
+                await asyncio.sleep(FIRST_RETRY_SECONDS)

@@ -1,0 +1,236 @@
+"""Keeps cgroup files at their planned values, and puts back those that are planned no more."""
+
+import logging
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from cotenant.agent import metrics
+from cotenant.api import cgroup_files as files
+from cotenant.api.journal import FileChange, Record
+from cotenant.linux.cgroups import Cgroups, read, size
+from cotenant.linux.journal import Journal
+
+log = logging.getLogger(__name__)
+
+# The kubelet's MemoryQoS writes once a minute, so it comes back within this time.
+CEDE_WITHIN_SECONDS = 180
+
+_AMOUNTS = (*files.MEMORY_QOS, files.MEMORY_MAX, files.CPU_MAX)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Target:
+    cgroup: str
+    owner: str
+    """A pod, container or tier, as people name it."""
+    values: Mapping[str, str]
+    originals: Mapping[str, str] = field(default_factory=dict)
+    is_container: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    owner: str
+    file: str
+    found: str
+    wanted: str
+
+
+@dataclass(slots=True)
+class _Check:
+    target: Target
+    name: str
+    value: str
+    path: str
+    readings: tuple[str, ...]
+    settled: bool = False
+    """The file was seen to hold the value, so any other is somebody else's doing."""
+    contested_at: float = -math.inf
+    ceded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Write:
+    cgroup: str
+    name: str
+    current: str
+    text: str
+
+    @property
+    def order(self) -> tuple[bool, int]:
+        """A parent must cover its children at every moment: grow from the top, then shrink from the bottom."""
+        depth = self.cgroup.count("/")
+        shrinks = self.name in _AMOUNTS and size(self.text) < size(self.current)
+        return shrinks, -depth if shrinks else depth
+
+
+class Enforcer:
+    """One thread runs the rounds. Another may call `set_now` and `expect` meanwhile."""
+
+    def __init__(self, cgroups: Cgroups, journal: Journal) -> None:
+        self.refused: dict[tuple[str, str], str] = {}
+        self._cgroups = cgroups
+        self._journal = journal
+        self._checks: dict[tuple[str, str], _Check] = {}
+        self._leftovers: list[tuple[str, str]] = []
+
+    @property
+    def ceded(self) -> frozenset[str]:
+        return frozenset(check.name for check in self._checks.values() if check.ceded)
+
+    def retarget(self, targets: Iterable[Target], *, may_undo: Collection[str]) -> None:
+        """`may_undo` lists the journal's cgroups as of the plan. Later ones belong to a plan still to come."""
+        earlier, self._checks = self._checks, {}
+        for target in targets:
+            for name, value in target.values.items():
+                check = earlier.get((target.cgroup, name))
+                if check is None or check.target is not target:
+                    check = self._check(target, name, value, check)
+                self._checks[target.cgroup, name] = check
+        with self._journal.view() as record:
+            self._leftovers = [
+                (cgroup, name)
+                for cgroup in may_undo
+                for name in record.files.get(cgroup, ())
+                if (cgroup, name) not in self._checks
+            ]
+
+    def enforce(self, now: float) -> bool:
+        """Compare every value with its file, never with a cache. Return whether anything needed doing."""
+        unsettled = [
+            (check, current)
+            for check in self._checks.values()
+            if (current := read(check.path)) is not None and not (check.settled and current in check.readings)
+        ]
+        if not unsettled and not self._leftovers:
+            self.refused = {}
+            return False
+        ours = [(check, current) for check, current in unsettled if self._is_ours_to_set(check, current, now)]
+        writes = self._record(ours) + [write for key in self._leftovers for write in self._undoing(*key)]
+        refused = self._write(writes)
+        for key in refused.keys() - self.refused.keys():
+            log.warning(
+                "the kernel refuses a value", extra={"cgroup": key[0], "file": key[1], "error": refused[key]}
+            )
+        self.refused = refused
+        for check, _ in ours:
+            check.settled = (check.target.cgroup, check.name) not in refused
+        self._forget([key for key in self._leftovers if key not in refused])
+        self._leftovers = [key for key in self._leftovers if key in refused]
+        return True
+
+    def differences(self) -> Iterator[Difference]:
+        for check in self._checks.values():
+            if (current := read(check.path)) is not None and current not in check.readings:
+                yield Difference(check.target.owner, check.name, current, self._text(check))
+
+    def set_now(self, target: Target) -> None:
+        """Set one cgroup ahead of the next round, which deals with whatever goes wrong here."""
+        checks = [self._check(target, name, value, None) for name, value in target.values.items()]
+        found = [(check, current) for check in checks if (current := read(check.path)) is not None]
+        self._write(self._record(found))
+
+    def expect(self, record: Record, target: Target) -> None:
+        """Note values that the runtime is about to write for us, over `target.originals`."""
+        changes = record.files.setdefault(target.cgroup, {})
+        for name, value in target.values.items():
+            original = self._cgroups.text(name, target.originals[name], container=True)
+            changes[name] = FileChange(original, value)
+
+    def _check(self, target: Target, name: str, value: str, earlier: _Check | None) -> _Check:
+        path, readings = self._cgroups.path(target.cgroup, name), self._cgroups.readings(name, value)
+        check = _Check(target, name, value, path, readings)
+        if earlier:
+            check.settled = earlier.settled and earlier.value == value
+            check.contested_at, check.ceded = earlier.contested_at, earlier.ceded
+        return check
+
+    def _is_ours_to_set(self, check: _Check, current: str, now: float) -> bool:
+        cgroup, name = check.target.cgroup, check.name
+        if check.ceded:
+            check.ceded = current not in self._cgroups.readings(name, files.INITIAL[name])
+            return not check.ceded
+        if not check.settled:
+            return True
+        metrics.DRIFT.labels(name).inc()
+        where = {"owner": check.target.owner, "file": name, "found": current}
+        change = self._journal.record.files.get(cgroup, {}).get(name)
+        # systemd resets a file, or writes an older value of ours. Only a value of one's own is a claim.
+        unclaimed = filter(None, (files.INITIAL[name], change.previous if change else None))
+        if name in files.MEMORY_QOS and not self._holds(name, current, unclaimed):
+            check.ceded = now - check.contested_at <= CEDE_WITHIN_SECONDS
+            check.contested_at = now
+        if check.ceded:
+            log.warning("leaving a file to another writer", extra=where)
+            check.settled = False
+            self._forget([(cgroup, name)])
+        else:
+            log.debug("putting back an overwritten value", extra=where)
+        return not check.ceded
+
+    def _record(self, found: list[tuple[_Check, str]]) -> list[_Write]:
+        writes: list[_Write] = []
+        if not found:
+            return writes
+        with self._journal.edit() as record:
+            for check, current in found:
+                target, name = check.target, check.name
+                changes = record.files.setdefault(target.cgroup, {})
+                change = changes.get(name)
+                if change is None:
+                    idle = name == files.CPU_IDLE and current == "0"
+                    weight = self._cgroups.read(target.cgroup, files.CPU_SHARES) if idle else None
+                    change = FileChange(current, check.value, original_weight=weight)
+                elif change.value != check.value:
+                    written = self._holds(name, current, [change.value])
+                    change = replace(
+                        change, value=check.value, previous=change.value if written else change.previous
+                    )
+                if name in target.originals:
+                    change = replace(change, original=self._cgroups.text(name, target.originals[name]))
+                changes[name] = change
+                if current not in check.readings:
+                    writes.append(_Write(target.cgroup, name, current, self._text(check)))
+                elif name == files.CPU_SHARES and target.is_container:
+                    self._cgroups.learn_weight(check.value, current)
+        return writes
+
+    def _undoing(self, cgroup: str, name: str) -> Iterator[_Write]:
+        change = self._journal.record.files.get(cgroup, {}).get(name)
+        current = self._cgroups.read(cgroup, name)
+        if change is None or current is None:
+            return
+        # Anything but a value of ours was written since, by somebody who wants it there.
+        if current != change.original and self._holds(
+            name, current, filter(None, (change.value, change.previous))
+        ):
+            yield _Write(cgroup, name, current, change.original)
+        if change.original_weight:
+            yield _Write(cgroup, files.CPU_SHARES, "", change.original_weight)
+
+    def _write(self, writes: list[_Write]) -> dict[tuple[str, str], str]:
+        refused = {}
+        for write in sorted(writes, key=lambda write: write.order):
+            try:
+                self._cgroups.write(write.cgroup, write.name, write.text)
+            except OSError as error:
+                metrics.WRITE_FAILURES.labels(write.name).inc()
+                refused[write.cgroup, write.name] = error.strerror or str(error)
+        return refused
+
+    def _forget(self, keys: list[tuple[str, str]]) -> None:
+        if keys:
+            with self._journal.edit() as record:
+                for cgroup, name in keys:
+                    record.files.get(cgroup, {}).pop(name, None)
+                    if not record.files.get(cgroup):
+                        record.files.pop(cgroup, None)
+
+    def _holds(self, name: str, current: str, values: Iterable[str]) -> bool:
+        return any(current in self._cgroups.readings(name, value) for value in values)
+
+    def _text(self, check: _Check) -> str:
+        return self._cgroups.text(check.name, check.value, container=check.target.is_container)

@@ -1,0 +1,156 @@
+"""The agent's answers to the runtime. They come from memory, and wait for neither a round nor the API server."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import replace
+
+from cotenant.agent import metrics
+from cotenant.agent.enforcer import Target
+from cotenant.agent.memory_policies import MemoryPolicies
+from cotenant.agent.rounds import Rounds
+from cotenant.agent.runtime_values import for_runtime
+from cotenant.agent.state import State
+from cotenant.agent.targets import Planned, plan_targets
+from cotenant.api import cgroup_files as files
+from cotenant.api.errors import InvalidField
+from cotenant.api.journal import ContainerChanges, RuntimeChange
+from cotenant.api.memory_policy import policy_for
+from cotenant.linux.journal import Journal
+from cotenant.nri.model import Adjustment, Container, Resources, Runtime, Sandbox
+from cotenant.nri.plugin import Refusal
+from cotenant.nri.wire import Event
+from cotenant.policy.node.facts import is_read_from_sandbox
+from cotenant.policy.node.notices import POLICY_INVALID, Notice, notice, policy_not_applied
+
+log = logging.getLogger(__name__)
+
+
+class Hooks:
+    def __init__(
+        self,
+        *,
+        state: State,
+        rounds: Rounds,
+        journal: Journal,
+        policies: MemoryPolicies,
+        worker: Executor,
+        tell: Callable[[Notice], None],
+    ) -> None:
+        self._state, self._rounds, self._journal, self._policies = state, rounds, journal, policies
+        self._inventory = state.inventory
+        self._worker = worker
+        self._tell = tell
+
+    def keeps(self, key: str) -> bool:
+        return is_read_from_sandbox(key)
+
+    def synchronize(self, runtime: Runtime, sandboxes: list[Sandbox], containers: list[Container]) -> None:
+        """Wakes a round, which repairs whatever was created while we were away."""
+        self._inventory.synchronize(sandboxes, containers)
+        self._state.runtime = runtime
+        self._state.set_nri(None)
+        metrics.NRI_CONNECTED.set(1)
+        told = {"runtime": runtime.name, "version": runtime.version, "containers": len(containers)}
+        log.info("connected to the runtime", extra=told)
+
+    def disconnected(self, cause: str) -> None:
+        if self._state.nri_problem is None:
+            metrics.NRI_DISCONNECTS.inc()
+            metrics.NRI_CONNECTED.set(0)
+        if cause != self._state.nri_problem:
+            log.warning("not connected to the runtime", extra={"cause": cause})
+        self._state.set_nri(cause)
+
+    def answered(self, call: str, seconds: float) -> None:
+        metrics.NRI_CALL_SECONDS.labels(call).observe(seconds)
+
+    def create(self, sandbox: Sandbox, container: Container) -> Adjustment:
+        if not self._inventory.add_sandbox(sandbox):
+            return Adjustment()
+        self._inventory.set_container(sandbox.uid, container)
+        planned = self._plan(sandbox)
+        if planned is None:
+            return Adjustment()
+        try:
+            adjustment = self._memory_policy(planned, sandbox, container.name)
+        except InvalidField as error:
+            self._inventory.remove_container(sandbox.uid, container.id)
+            self._tell(notice(planned.pod.facts, POLICY_INVALID, str(error)))
+            raise Refusal(str(error)) from None
+        target = planned.container(container.id)
+        values = for_runtime(target, self._rounds.kernel.cgroup_version) if target else {}
+        if target and values:
+            self._hand_over(planned, container.id, replace(target, values=values), container.resources)
+        return replace(adjustment, resources=values)
+
+    def update(self, sandbox: Sandbox, container: Container, asked: Resources) -> Resources:
+        """Where the kubelet asks for a value of ours, ours stays, and the kubelet's is the one to go back to."""
+        self._inventory.note_resources(sandbox.uid, container.id, asked)
+        planned = self._plan(sandbox)
+        target = planned.container(container.id) if planned else None
+        if planned is None or target is None:
+            return {}
+        ours = for_runtime(target, self._rounds.kernel.cgroup_version)
+        values = {name: value for name, value in ours.items() if name in asked}
+        if values:
+            self._hand_over(planned, container.id, replace(target, values=values), asked)
+        return values
+
+    async def notify(self, event: Event, sandbox: Sandbox, container: Container) -> None:
+        if event in (Event.StopPodSandbox, Event.RemovePodSandbox):
+            self._inventory.remove_sandbox(sandbox)
+        elif event is Event.StopContainer:
+            self._inventory.set_container(sandbox.uid, replace(container, stopped=True))
+        elif event is Event.RemoveContainer:
+            self._inventory.remove_container(sandbox.uid, container.id)
+        elif event is Event.PostUpdateContainer:
+            self._state.changed.set()
+        elif not self._inventory.add_sandbox(sandbox):
+            return
+        elif event is Event.PostStartContainer:
+            self._inventory.mark_running(sandbox.uid, container)
+        elif planned := self._plan(sandbox):
+            # A pod's cgroup takes no adjustment, and a cookie needs a process. At StartContainer there is one,
+            # and it still waits inside runc.
+            target = planned.whole if event is Event.RunPodSandbox else planned.container(container.id)
+            if target is not planned.whole and planned.plan.kata_handler:
+                target = None
+            await asyncio.get_running_loop().run_in_executor(self._worker, self._prepare, planned, target)
+
+    def _plan(self, sandbox: Sandbox) -> Planned | None:
+        pod = self._inventory.pod(sandbox.uid) if self._state.acting else None
+        if pod is None:
+            return None
+        return plan_targets(pod, self._state.context, self._rounds.kernel, self._journal.record.released)
+
+    def _memory_policy(self, planned: Planned, sandbox: Sandbox, name: str) -> Adjustment:
+        facts, link = planned.pod.facts, self._state.link
+        policy = policy_for(sandbox.annotations, name, obj=f"Pod {facts.key}")
+        if policy is None:
+            return Adjustment()
+        if cause := self._policies.obstacle(policy, link, kata=planned.plan.kata_handler is not None):
+            self._tell(policy_not_applied(facts, name, cause))
+            return Adjustment()
+        return self._policies.adjustment(policy, link)
+
+    def _hand_over(self, planned: Planned, container_id: str, target: Target, kubelets: Resources) -> None:
+        """Journal values that the runtime is about to write for us."""
+        self._inventory.note_resources(planned.pod.facts.uid, container_id, target.values)
+        if planned.plan.kata_handler:
+            return
+        originals = {name: kubelets.get(name, files.INITIAL[name]) for name in target.values}
+        with self._journal.edit() as record:
+            self._rounds.enforcer.expect(record, replace(target, originals=originals))
+            told = record.runtime.setdefault(container_id, ContainerChanges(target.cgroup)).files
+            told |= {name: RuntimeChange(originals[name], value) for name, value in target.values.items()}
+
+    def _prepare(self, planned: Planned, target: Target | None) -> None:
+        if target and target.values:
+            self._rounds.enforcer.set_now(target)
+        pod, group = planned.pod, planned.plan.core_sched_group
+        if not pod.facts.from_spec:  # A sandbox keeps the labels that it was created with.
+            group = self._journal.record.cookies.get(pod.cgroup, group)
+        if group is not None and not self._rounds.kernel.core_sched_errno:
+            self._rounds.cookies.join(pod.cgroup, group)

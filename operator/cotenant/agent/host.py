@@ -1,0 +1,68 @@
+"""The node, as it is mounted under one folder."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cotenant.api import cgroup_files as files
+from cotenant.linux import memory
+from cotenant.linux.cgroups import Cgroups
+from cotenant.linux.core_sched import CoreSched, kernel_prctl
+from cotenant.linux.journal import Busy, Journal
+from cotenant.linux.layout import find_layout
+from cotenant.linux.procfs import Procfs
+from cotenant.policy.node.status import Kernel
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Host:
+    root: Path
+    core_sched: CoreSched = field(default_factory=lambda: CoreSched(kernel_prctl()))
+
+    @property
+    def proc(self) -> Procfs:
+        return Procfs(self.root / "proc")
+
+    @property
+    def nri_socket(self) -> Path:
+        return self.root / "run/nri/nri.sock"
+
+    @property
+    def journal_folder(self) -> Path:
+        return self.root / "run/cotenant"
+
+    @property
+    def wrapper_folder(self) -> Path:
+        return self.root / "opt/containerd/bin"
+
+    def find_cgroups(self) -> Cgroups:
+        """Raise UnknownLayout."""
+        mount = self.root / "sys/fs/cgroup"
+        return Cgroups(mount, find_layout(mount))
+
+    def probe(self, cgroups: Cgroups) -> Kernel:
+        return Kernel(
+            version=self.proc.kernel_version(),
+            cgroup_version=cgroups.layout.version,
+            files=frozenset(filter(cgroups.has, files.INITIAL)) | frozenset(files.LIMITS),
+            can_reclaim=cgroups.has(memory.RECLAIM) and cgroups.has(memory.PRESSURE),
+            core_sched_errno=self.core_sched.probe(),
+        )
+
+    async def take_journal(self, patience_seconds: float) -> Journal:
+        """Wait for an agent that is still on its way out. Raise Busy, UnreadableJournal or OSError."""
+        deadline, told = time.monotonic() + patience_seconds, False
+        while True:
+            try:
+                return Journal(self.journal_folder, self.proc.boot_id())
+            except Busy as busy:
+                if time.monotonic() >= deadline:
+                    raise
+                if not told:
+                    log.warning("waiting for the journal", extra={"cause": str(busy)})
+                    told = True
+            await asyncio.sleep(0.2)

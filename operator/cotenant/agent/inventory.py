@@ -1,0 +1,198 @@
+"""The node's pods, from two sources: the API server knows their specs, and the runtime knows them first."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from cotenant.linux.layout import Layout
+from cotenant.nri.model import Container, Resources, Sandbox
+from cotenant.policy.node.facts import TIER_OF_CLASS, ApiPod, PodFacts, sandbox_facts
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PodContainer:
+    id: str
+    name: str
+    cgroup: str
+    running: bool
+    resources: Resources | None
+    """What the runtime holds for it, if the runtime has told of it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pod:
+    facts: PodFacts
+    cgroup: str
+    handler: str | None
+    sandbox_size: Mapping[str, str]
+    containers: tuple[PodContainer, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Sandbox:
+    facts: PodFacts
+    handler: str
+
+
+@dataclass(slots=True)
+class _Entry:
+    api: ApiPod | None = None
+    deleted: bool = False
+    """The spec stays in use for as long as the pod of a deleted object still runs."""
+    sandboxes: dict[str, _Sandbox] = field(default_factory=dict)
+    containers: dict[str, Container] = field(default_factory=dict)
+
+
+class Inventory:
+    """For one thread. What it hands out never changes, and is the same object while the pod is the same."""
+
+    def __init__(self, layout: Layout, on_change: Callable[[], None]) -> None:
+        self._layout = layout
+        self._on_change = on_change
+        self._entries: dict[str, _Entry] = {}
+        self._mirrors: dict[str, ApiPod] = {}
+        self._handlers: dict[str, str] = {}
+        self._stale: set[str] = set()
+        self._pods: dict[str, Pod] = {}
+        self._all: tuple[Pod, ...] = ()
+
+    def pods(self) -> tuple[Pod, ...]:
+        if self._stale:
+            for uid in self._stale:
+                pod = self.pod(uid)
+                if pod is None:
+                    self._pods.pop(uid, None)
+                elif pod != self._pods.get(uid):
+                    self._pods[uid] = pod
+                entry = self._entries.get(uid)
+                if entry and not entry.sandboxes and (entry.api is None or entry.deleted):
+                    del self._entries[uid]
+            self._stale.clear()
+            self._all = tuple(self._pods.values())
+        return self._all
+
+    def pod(self, uid: str) -> Pod | None:
+        """Return a pod that is pending or running."""
+        entry = self._entries.get(uid) or _Entry()
+        sandbox = next(reversed(entry.sandboxes.values()), None)
+        api = entry.api
+        if (
+            api is None
+            and sandbox
+            and (mirror := self._mirrors.get(sandbox.facts.key))
+            and mirror.static_uid == uid
+        ):
+            api = replace(mirror, facts=replace(mirror.facts, uid=uid), finished=False)
+        if api and not api.finished and (sandbox or not entry.deleted):
+            facts = api.facts
+        elif sandbox and not api:
+            facts = sandbox.facts
+        else:
+            return None
+        at_creation = sandbox.facts if sandbox else facts
+        cgroup = self._layout.pod(TIER_OF_CLASS[at_creation.kube_class], uid)
+        if cgroup is None:
+            return None
+        return Pod(
+            facts=facts,
+            cgroup=cgroup,
+            handler=sandbox.handler if sandbox else self._handlers.get(facts.runtime_class or ""),
+            sandbox_size=at_creation.sandbox_size,
+            containers=tuple(self._containers(cgroup, entry, api.running if api else {})),
+        )
+
+    def on_pod(self, key: str, old: ApiPod | None, new: ApiPod | None) -> None:
+        if old == new:
+            return
+        if old and (new is None or new.facts.uid != old.facts.uid):
+            if old.static_uid is None:
+                self._edit(old.facts.uid).deleted = True
+            else:
+                self._mirrors.pop(key, None)
+                self._edit(old.static_uid)
+        if new and new.static_uid is None:
+            entry = self._edit(new.facts.uid)
+            entry.api, entry.deleted = new, False
+        elif new and new.static_uid is not None:
+            # A mirror pod counts only once the runtime shows a sandbox of the same name and that UID.
+            self._mirrors[key] = new
+            self._edit(new.static_uid)
+
+    def on_runtime_class(self, name: str, old: str | None, handler: str | None) -> None:
+        # Pods outlive their RuntimeClass, so a deleted one is remembered.
+        if handler is not None and handler != self._handlers.get(name):
+            self._handlers[name] = handler
+            for uid in list(self._entries):
+                self._edit(uid)
+
+    def synchronize(self, sandboxes: Iterable[Sandbox], containers: Iterable[Container]) -> None:
+        for uid, entry in list(self._entries.items()):
+            entry.sandboxes.clear()
+            entry.containers.clear()
+            self._edit(uid)
+        owners = {sandbox.id: sandbox.uid for sandbox in sandboxes if self.add_sandbox(sandbox)}
+        for container in containers:
+            if container.sandbox_id in owners:
+                self.set_container(owners[container.sandbox_id], container)
+
+    def add_sandbox(self, sandbox: Sandbox) -> bool:
+        """Return False for a sandbox outside the kubelet's cgroups, which is none of our business."""
+        if sandbox.uid in self._entries and sandbox.id in self._entries[sandbox.uid].sandboxes:
+            return True
+        tier = self._layout.tier_of(sandbox.uid, sandbox.cgroup_parent)
+        if tier is None:
+            return False
+        facts = sandbox_facts(
+            namespace=sandbox.namespace,
+            name=sandbox.name,
+            uid=sandbox.uid,
+            labels=sandbox.labels,
+            annotations=sandbox.annotations,
+            tier=tier,
+        )
+        self._edit(sandbox.uid).sandboxes[sandbox.id] = _Sandbox(facts, sandbox.handler)
+        return True
+
+    def remove_sandbox(self, sandbox: Sandbox) -> None:
+        entry = self._edit(sandbox.uid)
+        entry.sandboxes.pop(sandbox.id, None)
+        for container in list(entry.containers.values()):
+            if container.sandbox_id == sandbox.id:
+                entry.containers[container.id] = replace(container, stopped=True)
+
+    def set_container(self, uid: str, container: Container) -> None:
+        self._edit(uid).containers[container.id] = container
+
+    def mark_running(self, uid: str, container: Container) -> None:
+        known = self._edit(uid).containers.get(container.id, container)
+        self.set_container(uid, replace(known, running=True))
+
+    def remove_container(self, uid: str, container_id: str) -> None:
+        self._edit(uid).containers.pop(container_id, None)
+
+    def note_resources(self, uid: str, container_id: str, resources: Resources) -> None:
+        if known := self._edit(uid).containers.get(container_id):
+            self.set_container(uid, replace(known, resources={**known.resources, **resources}))
+
+    def forget_vanished(self, exists: Callable[[str], bool]) -> None:
+        """Drop pods that only the runtime knew, and whose end we did not hear of."""
+        for pod in self.pods():
+            entry = self._entries[pod.facts.uid]
+            if (entry.api is None or entry.deleted) and not exists(pod.cgroup):
+                self._edit(pod.facts.uid).sandboxes.clear()
+
+    def _edit(self, uid: str) -> _Entry:
+        self._stale.add(uid)
+        self._on_change()
+        return self._entries.setdefault(uid, _Entry())
+
+    def _containers(self, pod: str, entry: _Entry, running: Mapping[str, str]) -> Iterable[PodContainer]:
+        for each in entry.containers.values():
+            if not each.stopped and (cgroup := self._layout.container_from_runtime(pod, each.cgroups_path)):
+                yield PodContainer(
+                    id=each.id, name=each.name, cgroup=cgroup, running=each.running, resources=each.resources
+                )
+        for name, address in running.items():
+            runtime, _, container_id = address.partition("://")
+            cgroup = self._layout.container_from_status(pod, runtime, container_id)
+            if cgroup and container_id not in entry.containers:
+                yield PodContainer(id=container_id, name=name, cgroup=cgroup, running=True, resources=None)

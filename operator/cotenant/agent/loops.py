@@ -1,0 +1,223 @@
+"""The agent's loops, once the node's cgroups are found.
+
+The event loop only passes messages. Whatever can block on the kernel runs in one of three threads: rounds,
+the runtime's hooks, and reclaim. So no round delays a reply, and no reclaim delays a round.
+"""
+
+import asyncio
+import contextlib
+import logging
+import math
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NoReturn
+
+from cotenant.agent import metrics, runtime_values
+from cotenant.agent.cluster import Cluster
+from cotenant.agent.hooks import Hooks
+from cotenant.agent.host import Host
+from cotenant.agent.memory_policies import MemoryPolicies
+from cotenant.agent.rounds import Outcome, Rounds
+from cotenant.agent.state import State
+from cotenant.linux.cgroups import Cgroups
+from cotenant.linux.journal import Journal
+from cotenant.nri.plugin import CONNECTION_ERRORS, Plugin, describe
+from cotenant.policy.node import status
+from cotenant.policy.node.plan import Choices
+
+log = logging.getLogger(__name__)
+
+ROUND_SECONDS = 1.0
+SHORTEST_GAP_SECONDS = 0.05  # A burst of changes makes one round.
+UPKEEP_SECONDS = 5.0
+KOORDLET_GRACE_SECONDS = 30.0  # One that is restarting has not left.
+NRI_GRACE_SECONDS = 10.0  # A restart of the runtime, or of the agent, is no news for the status.
+NRI_LOST_UNREADY_SECONDS = 60.0  # Beyond that NRI counts as switched off, which must not stall a rollout.
+STUCK_SECONDS = 300.0
+
+_KOORDLET: status.Verdict = (
+    "Conflict",
+    "KoordletRunning",
+    "A koordlet runs on this node and writes the same files, so the agent only observes. Remove it to enforce.",
+)
+
+
+class Loops:
+    def __init__(
+        self,
+        *,
+        host: Host,
+        cgroups: Cgroups,
+        journal: Journal,
+        cluster: Cluster,
+        policies: MemoryPolicies,
+        choices: Choices,
+        observe_only: bool,
+    ) -> None:
+        self._host, self._cgroups, self._journal, self._cluster = host, cgroups, journal, cluster
+        self._state = State(cgroups.layout, journal, policies, choices, observe_only=observe_only)
+        self._rounds = Rounds(host, cgroups, journal, policies)
+        self._round_worker = ThreadPoolExecutor(1, "round")
+        self._hook_worker = ThreadPoolExecutor(1, "hook")
+        hooks = Hooks(
+            state=self._state,
+            rounds=self._rounds,
+            journal=journal,
+            policies=policies,
+            worker=self._hook_worker,
+            tell=cluster.tell,
+        )
+        self._plugin = Plugin(host.nri_socket, hooks)
+        self._outcome: Outcome | None = None
+        self._reported: object = None
+        self._replanned = asyncio.Event()
+        self._round_ended_at = time.monotonic()
+        self._koordlet_seen_at = -math.inf
+
+    def unready(self) -> str | None:
+        state = self._state
+        lost = state.runtime and state.nri_problem
+        if lost and time.monotonic() - state.nri_changed_at < NRI_LOST_UNREADY_SECONDS:
+            return f"the NRI connection is lost: {state.nri_problem}"
+        return self._journal.save_error or (None if self._outcome else "the first round has not ended yet")
+
+    def stuck(self) -> str | None:
+        idle = time.monotonic() - self._round_ended_at
+        return f"no round has ended for {idle:.0f} s" if idle > STUCK_SECONDS else None
+
+    async def run(self) -> None:
+        """Run until cancelled. That undoes nothing: the next agent carries on from the journal."""
+        state, cluster, stopping = self._state, self._cluster, threading.Event()
+        cluster.pods.add_handler(state.inventory.on_pod)
+        cluster.runtime_classes.add_handler(state.inventory.on_runtime_class)
+        # An object that is deleted comes back soon, and until then its last values hold.
+        cluster.nodes.add_handler(lambda key, old, new: state.set_node(new) if new else None)
+        cluster.node_slos.add_handler(lambda key, old, new: state.set_spec(new.spec) if new else None)
+        threading.Thread(
+            target=self._rounds.reclaimer.run, args=[stopping], name="reclaim", daemon=True
+        ).start()
+        try:
+            await self._look_for_koordlet()
+            # This one adopts the cookies of the last agent, before any new container asks for its group's.
+            await self._round()
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._await_api_server())
+                group.create_task(self._keep_rounding())
+                group.create_task(self._keep_up())
+                if not state.observe_only:
+                    group.create_task(self._plugin.run())
+                    group.create_task(self._keep_runtime_told())
+        finally:
+            stopping.set()
+            self._round_worker.shutdown(cancel_futures=True)
+            self._hook_worker.shutdown(cancel_futures=True)
+
+    async def _await_api_server(self) -> None:
+        await self._cluster.wait_synced()
+        if not self._state.observe_only:
+            # Static pods are known only to the runtime, and must not count as gone before it has been heard.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(NRI_GRACE_SECONDS):
+                    while self._state.nri_problem and self._host.nri_socket.exists():  # noqa: ASYNC110
+                        await asyncio.sleep(SHORTEST_GAP_SECONDS)
+        self._state.complete = True
+        self._state.changed.set()
+
+    async def _keep_rounding(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(SHORTEST_GAP_SECONDS)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(ROUND_SECONDS - SHORTEST_GAP_SECONDS):
+                    await self._state.changed.wait()
+            await self._round()
+
+    async def _round(self) -> None:
+        self._state.changed.clear()
+        situation, journaled = self._state.snapshot()
+        started = time.monotonic()
+        try:
+            work = self._round_worker.submit(self._rounds.run, situation, journaled, started)
+            outcome = await asyncio.wrap_future(work)
+        except Exception:
+            log.exception("a round failed")
+            return
+        self._round_ended_at = time.monotonic()
+        metrics.ROUND_SECONDS.observe(self._round_ended_at - started)
+        earlier, self._outcome = self._outcome, outcome
+        if earlier is None or outcome.planned is not earlier.planned:
+            for notice in outcome.notices - (earlier.notices if earlier else frozenset()):
+                self._cluster.tell(notice)
+            if situation.acting and situation.complete:
+                self._replanned.set()
+        settled = not situation.link.problem or started - self._state.nri_changed_at >= NRI_GRACE_SECONDS
+        told = (situation.context, outcome.usage, outcome.findings, situation.link, situation.acting)
+        if situation.complete and settled and not self._state.observe_only and told != self._reported:
+            self._reported = told
+            self._cluster.report(
+                status.features(
+                    situation.context, self._rounds.kernel, outcome.usage, outcome.findings, situation.link
+                )
+                if situation.acting
+                else status.all_halted(situation.context, outcome.usage, _KOORDLET)
+            )
+
+    async def _keep_runtime_told(self) -> NoReturn:
+        state = self._state
+        while True:
+            await self._replanned.wait()
+            self._replanned.clear()
+            if state.nri_problem or not state.acting or self._outcome is None:
+                continue
+            with self._journal.view() as record:
+                pending = runtime_values.pending_updates(
+                    self._outcome.planned, record, self._cgroups.layout.version
+                )
+                updates = list(islice(pending, runtime_values.BATCH_CONTAINERS))
+            if not updates:
+                continue
+            try:
+                await runtime_values.deliver(self._host.nri_socket, self._journal, updates)
+            except CONNECTION_ERRORS as error:
+                log.warning("cannot update containers in the runtime", extra={"cause": describe(error)})
+                await asyncio.sleep(UPKEEP_SECONDS)
+            else:
+                for update in updates:
+                    state.inventory.note_resources(update.pod_uid, update.container_id, update.values)
+                await asyncio.sleep(ROUND_SECONDS)  # Containers that waited for the runtime go first.
+            self._replanned.set()
+
+    async def _keep_up(self) -> NoReturn:
+        state = self._state
+        unheard: set[str] = set()
+        asked_for: set[str] = set()
+        while True:
+            await asyncio.sleep(UPKEEP_SECONDS)
+            await self._look_for_koordlet()
+            state.inventory.forget_vanished(self._cgroups.exists)
+            runtime_values.forget_ended(self._journal, state.inventory.pods(), self._cgroups)
+            # A container that runs and was never announced shows a plugin that only looks connected.
+            pods = () if state.nri_problem else state.inventory.pods()
+            earlier, unheard = unheard, {c.id for pod in pods for c in pod.containers if c.resources is None}
+            if (earlier & unheard) - asked_for:
+                log.warning("the runtime has not told of a running container, so asking it anew")
+                asked_for = unheard
+                self._plugin.resynchronize()
+
+    async def _look_for_koordlet(self) -> None:
+        pid = await asyncio.wrap_future(
+            self._round_worker.submit(self._host.proc.find_privileged, "koordlet")
+        )
+        if pid:
+            self._koordlet_seen_at = time.monotonic()
+        runs = time.monotonic() - self._koordlet_seen_at < KOORDLET_GRACE_SECONDS
+        if runs == self._state.koordlet_runs:
+            return
+        if runs:
+            log.warning("a koordlet runs on this node, so the agent only observes", extra={"pid": pid})
+        else:
+            log.info("the koordlet has gone")
+            self._plugin.resynchronize()  # To learn what it has left in the runtime.
+        self._state.koordlet_runs = runs
+        self._state.changed.set()

@@ -1,0 +1,92 @@
+"""The agent's start: the journal, the watches, and the search for the kubelet's cgroups."""
+
+import asyncio
+import contextlib
+import logging
+import math
+from dataclasses import dataclass
+
+from cotenant.agent.cluster import Cluster
+from cotenant.agent.host import Host
+from cotenant.agent.loops import Loops
+from cotenant.agent.memory_policies import MemoryPolicies, keep_wrapper
+from cotenant.api.errors import InvalidField
+from cotenant.kube.client import Client
+from cotenant.kube.connection import load_connection
+from cotenant.linux.cgroups import Cgroups
+from cotenant.linux.journal import UnreadableJournal
+from cotenant.linux.layout import UnknownLayout
+from cotenant.policy.node import status
+from cotenant.policy.node.facts import NodeFacts
+from cotenant.policy.node.plan import Choices, Context
+from cotenant.policy.node.settings import read_settings
+from cotenant.serve.process import CannotStart, Process
+
+log = logging.getLogger(__name__)
+
+LAYOUT_RETRY_SECONDS = 5.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    host: Host
+    node_name: str
+    choices: Choices
+    observe_only: bool = False
+    runc_wrapper: bool = False
+
+
+async def main(process: Process, options: Options) -> None:
+    host = options.host
+    try:
+        connection = load_connection(process.options.kubeconfig, process.options.context)
+        journal = await host.take_journal(math.inf)
+    except (InvalidField, UnreadableJournal) as error:
+        raise CannotStart(str(error)) from None
+    except OSError as error:
+        raise CannotStart(f"{error}; mount the node's /proc and /run/cotenant under --host-root") from None
+    with contextlib.closing(journal):
+        async with Client(connection) as client, asyncio.TaskGroup() as group:
+            cluster = Cluster(client, options.node_name)
+            for loop in cluster.loops():
+                group.create_task(loop)
+            cgroups = await _find_cgroups(process, options, cluster)
+            wanted = options.runc_wrapper and not options.observe_only
+            wrapper_problem = await asyncio.to_thread(keep_wrapper, host, wanted=wanted)
+            loops = Loops(
+                host=host,
+                cgroups=cgroups,
+                journal=journal,
+                cluster=cluster,
+                policies=MemoryPolicies(host, cgroups, wrapper_problem),
+                choices=options.choices,
+                observe_only=options.observe_only,
+            )
+            process.readiness.update(node=loops.unready, api=cluster.unsynced)
+            process.liveness["rounds"] = loops.stuck
+            await loops.run()
+
+
+async def _find_cgroups(process: Process, options: Options, cluster: Cluster) -> Cgroups:
+    """An unknown layout is no reason to crash, or to guess: say so, change nothing, and keep looking."""
+    problem = None
+    while True:
+        try:
+            cgroups = options.host.find_cgroups()
+        except UnknownLayout as error:
+            if problem != str(error):
+                log.error("cannot find the kubelet's cgroups", extra={"cause": str(error)})
+            problem = str(error)
+            process.readiness["node"] = problem.__str__
+        else:
+            log.info(
+                "found the kubelet's cgroups",
+                extra={"root": cgroups.layout.root, "v": cgroups.layout.version},
+            )
+            return cgroups
+        if not options.observe_only and (stored := cluster.node_slos.get(cluster.node_name)):
+            context = Context(read_settings(stored.spec), NodeFacts(), options.choices)
+            cluster.report(
+                status.all_halted(context, status.Usage(), ("Unsupported", "UnknownCgroupLayout", problem))
+            )
+        await asyncio.sleep(LAYOUT_RETRY_SECONDS)

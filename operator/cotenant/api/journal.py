@@ -1,0 +1,44 @@
+"""The stored form of the agent's journal: what it has changed on its node, and what was there before."""
+
+import msgspec
+
+from cotenant.api.objects import Object
+
+VERSION = 1
+
+
+class FileChange(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    original: str
+    """The file's text, as the kernel gave it."""
+    value: str
+    previous: str | None = None
+    """Our value before this one, which the file still holds if the agent died between journal and write."""
+    original_weight: str | None = None
+    """With cpu.idle: the kernel forgets a group's weight when it turns idle."""
+
+
+class RuntimeChange(msgspec.Struct, frozen=True):
+    original: str
+    value: str | None
+    """None while an update is on its way, when the runtime may hold either."""
+
+
+class ContainerChanges(msgspec.Struct):
+    cgroup: str
+    files: dict[str, RuntimeChange] = {}
+
+
+class Record(msgspec.Struct, rename="camel"):
+    version: int
+    boot_id: str
+    """A reboot undoes everything here, so a record of another boot is void."""
+    files: dict[str, dict[str, FileChange]] = {}
+    """By cgroup and file."""
+    runtime: dict[str, ContainerChanges] = {}
+    """By container id: what the runtime, and systemd behind it, would write again."""
+    cookies: dict[str, str] = {}
+    """The core-scheduling group, by pod cgroup."""
+    released: set[str] = set()
+    """The cgroups of containers that stalled at memory.high."""
+    settings: Object = {}
+    """The NodeSLO spec last seen, for a start while the API server or the NodeSLO is away."""

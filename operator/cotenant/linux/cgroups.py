@@ -1,0 +1,143 @@
+"""Reading and writing cgroup files on v1 and v2. A cgroup that has vanished is an ordinary result."""
+
+import contextlib
+import errno
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from cotenant.api import cgroup_files as files
+from cotenant.linux.layout import Layout
+
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+
+# A container can be allowed to make cgroups of its own, and as many as it likes.
+MAX_CGROUPS_IN_POD = 512
+
+_V1_NAMES = {files.CPU_MAX: "cpu.cfs_quota_us", files.MEMORY_MAX: "memory.limit_in_bytes"}
+_V1_UNLIMITED_BYTES = (2**63 - 1) // PAGE_BYTES * PAGE_BYTES
+_GONE = (errno.ENOENT, errno.ENODEV, errno.ENOTDIR)
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_CLOEXEC
+# From Linux 6.16, O_NONBLOCK leaves the reclaim that a lower limit needs to the cgroup's own tasks.
+_WRITE = os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW | os.O_CLOEXEC | os.O_NONBLOCK
+_CHUNK_BYTES = 8192
+
+
+def linear_weight(shares: int) -> int:
+    """The cpu.weight that the kubelet and older runtimes make of shares."""
+    return 1 + (shares - 2) * 9999 // 262142
+
+
+def quadratic_weight(shares: int) -> int:
+    """The cpu.weight that runc 1.3.2 and crun 1.23 make of shares."""
+    if shares <= 2 or shares >= 262144:
+        return linear_weight(shares)
+    exponent = math.log2(shares)
+    return math.ceil(math.pow(10, (exponent * exponent + 125 * exponent) / 612 - 7 / 34))
+
+
+class Cgroups:
+    def __init__(self, mount: Path, layout: Layout) -> None:
+        self.layout = layout
+        self._mount = str(mount)
+        self._container_weight: Callable[[int], int] = linear_weight
+
+    def path(self, cgroup: str, name: str) -> str:
+        if ".." in cgroup.split("/") or "/" in name:
+            raise ValueError(f"{cgroup!r}, {name!r} is not a cgroup's file")
+        if self.layout.version == 2:
+            return f"{self._mount}/{cgroup}/{'cpu.weight' if name == files.CPU_SHARES else name}"
+        controller = "memory" if name.startswith("memory.") else "cpu"
+        return f"{self._mount}/{controller}/{cgroup}/{_V1_NAMES.get(name, name)}"
+
+    def has(self, name: str) -> bool:
+        """Say whether this kernel has a file. Pressure files exist, unreadable, when PSI is switched off."""
+        path = self.path(self.layout.root, name)
+        return read(path) is not None if name.endswith(".pressure") else os.path.exists(path)
+
+    def exists(self, cgroup: str) -> bool:
+        return os.path.exists(self.path(cgroup, "cgroup.procs"))
+
+    def text(self, name: str, value: str, *, container: bool = False) -> str:
+        """Return what to write for a value."""
+        if self.layout.version == 1:
+            return str(files.number(value.split()[0])) if name in _V1_NAMES else value
+        if name == files.CPU_SHARES:
+            return str((self._container_weight if container else linear_weight)(int(value)))
+        return value
+
+    def readings(self, name: str, value: str) -> tuple[str, ...]:
+        """Return every text that the file may show when it holds a value."""
+        if self.layout.version == 2 and name == files.CPU_SHARES:
+            return str(linear_weight(int(value))), str(quadratic_weight(int(value)))
+        if name == files.MEMORY_MAX or name in files.MEMORY_QOS:
+            if value != files.UNLIMITED:
+                return (str(int(value) // PAGE_BYTES * PAGE_BYTES),)
+            if self.layout.version == 1:
+                return str(_V1_UNLIMITED_BYTES), self.text(name, value)
+        return (self.text(name, value),)
+
+    def learn_weight(self, shares: str, weight: str) -> None:
+        """Note which formula the runtime has used, since weights rank a container against its siblings."""
+        fitting = [each for each in (linear_weight, quadratic_weight) if str(each(int(shares))) == weight]
+        if len(fitting) == 1:
+            self._container_weight = fitting[0]
+
+    def read(self, cgroup: str, name: str) -> str | None:
+        return read(self.path(cgroup, name))
+
+    def write(self, cgroup: str, name: str, text: str) -> bool:
+        """Return False if the file is gone. Raise OSError if the kernel refuses the value."""
+        if self.layout.version == 1 and name == files.MEMORY_MAX:
+            # The limit may not exceed that on memory and swap, which a runtime sets along with it.
+            both = self.read(cgroup, "memory.memsw.limit_in_bytes")
+            if both is not None and size(both) < size(text):
+                self.write(cgroup, "memory.memsw.limit_in_bytes", text)
+        try:
+            descriptor = os.open(self.path(cgroup, name), _WRITE)
+            try:
+                os.write(descriptor, text.encode())
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if error.errno in _GONE:
+                return False
+            raise
+        return True
+
+    def processes(self, cgroup: str) -> list[int]:
+        """Return the processes in a cgroup and below it. One from another PID namespace shows as 0."""
+        pids: list[int] = []
+        folders = [os.path.dirname(self.path(cgroup, "cgroup.procs"))]
+        for folder in folders:
+            pids += map(int, (read(f"{folder}/cgroup.procs") or "").split())
+            with contextlib.suppress(OSError):
+                # Two links mean no subfolder, which spares listing a container's eighty files.
+                if len(folders) < MAX_CGROUPS_IN_POD and os.stat(folder).st_nlink != 2:
+                    with os.scandir(folder) as entries:
+                        folders += (entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+                    del folders[MAX_CGROUPS_IN_POD:]
+        return pids
+
+
+def read(path: str) -> str | None:
+    """Return a kernel file's text, or None if it is gone or cannot be read."""
+    try:
+        descriptor = os.open(path, _READ)
+        try:
+            data = os.read(descriptor, _CHUNK_BYTES)
+            # The kernel hands a long list over about a page at a time, and a short one whole.
+            if len(data) > 2048:
+                data += b"".join(iter(lambda: os.read(descriptor, _CHUNK_BYTES), b""))
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+    return data.decode(errors="replace").strip()
+
+
+def size(text: str) -> float:
+    """Return the amount that a file's text starts with, so that two can be compared. No limit is infinite."""
+    first = text.partition(" ")[0]
+    return int(first) if first.isdigit() and int(first) < _V1_UNLIMITED_BYTES else math.inf

@@ -1,0 +1,49 @@
+"""A cgroup's memory: its use, its pressure, and reclaim on request."""
+
+import errno
+import re
+
+from cotenant.linux.cgroups import Cgroups, size
+
+RECLAIM = "memory.reclaim"
+PRESSURE = "memory.pressure"
+
+_SOME_TOTAL = re.compile(r"^some .*\btotal=(\d+)", re.MULTILINE)
+
+
+class Memory:
+    def __init__(self, cgroups: Cgroups) -> None:
+        self._cgroups = cgroups
+        self._spare_anonymous = " swappiness=0"
+
+    def used_bytes(self, cgroup: str) -> int | None:
+        name = "memory.current" if self._cgroups.layout.version == 2 else "memory.usage_in_bytes"
+        text = self._cgroups.read(cgroup, name)
+        return int(text) if text and text.isdigit() else None
+
+    def amount(self, cgroup: str, name: str) -> float:
+        return size(self._cgroups.read(cgroup, name) or "")
+
+    def cache_bytes(self, cgroup: str) -> int:
+        """Return the page cache that can go without swap."""
+        lines = (
+            line.partition(" ") for line in (self._cgroups.read(cgroup, "memory.stat") or "").splitlines()
+        )
+        return sum(int(value) for key, _, value in lines if key in ("active_file", "inactive_file"))
+
+    def stalled_us(self, cgroup: str) -> int | None:
+        """Return for how long, in all, some task of the cgroup has waited for memory."""
+        match = _SOME_TOTAL.search(self._cgroups.read(cgroup, PRESSURE) or "")
+        return int(match[1]) if match else None
+
+    def reclaim(self, cgroup: str, amount: int) -> bool:
+        """Block while the kernel frees `amount` bytes, and say whether it found that much."""
+        try:
+            return self._cgroups.write(cgroup, RECLAIM, f"{amount}{self._spare_anonymous}")
+        except OSError as error:
+            if error.errno == errno.EINVAL and self._spare_anonymous:  # The argument came with Linux 6.11.
+                self._spare_anonymous = ""
+                return self.reclaim(cgroup, amount)
+            if error.errno in (errno.EAGAIN, errno.EINTR):
+                return False
+            raise

@@ -1,0 +1,76 @@
+"""What the node's /proc tells about its kernel, its memory and its processes."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from cotenant.linux.cgroups import PAGE_BYTES, read
+
+_CAP_SYS_ADMIN = 1 << 21
+_ZONE = re.compile(r"^Node +(\d+), zone", re.MULTILINE)
+_POLICY = re.compile(r"[0-9a-f]+ ((?:prefer \(many\)|weighted interleave|[a-z]+)\S*)")
+
+
+@dataclass(frozen=True, slots=True)
+class Zones:
+    min_bytes: int
+    high_bytes: int
+    numa_nodes: frozenset[int]  # Those with memory.
+
+
+class Procfs:
+    def __init__(self, mount: Path) -> None:
+        self._mount = mount
+
+    def boot_id(self) -> str:
+        return (self._mount / "sys/kernel/random/boot_id").read_text().strip()
+
+    def kernel_version(self) -> tuple[int, int]:
+        match = re.match(r"(\d+)\.(\d+)", self._read("sys/kernel/osrelease"))
+        return (int(match[1]), int(match[2])) if match else (0, 0)
+
+    def free_bytes(self) -> int | None:
+        match = re.search(r"^MemFree: +(\d+) kB", self._read("meminfo"), re.MULTILINE)
+        return int(match[1]) * 1024 if match else None
+
+    def zones(self) -> Zones:
+        """Sum the watermarks at which the kernel's own reclaim starts and stops."""
+        parts = _ZONE.split(self._read("zoneinfo"))
+        low = high = 0
+        nodes = set()
+        for node, text in zip(parts[1::2], parts[2::2], strict=True):
+            pages = dict(re.findall(r"^ +(min|high|managed) +(\d+)$", text, re.MULTILINE))
+            if int(pages.get("managed", 0)):
+                nodes.add(int(node))
+                low += int(pages.get("min", 0))
+                high += int(pages.get("high", 0))
+        return Zones(low * PAGE_BYTES, high * PAGE_BYTES, frozenset(nodes))
+
+    def memory_policy(self, pid: int) -> str | None:
+        """Return a process's policy as numa_maps spells it, such as `interleave=static:0,3`."""
+        try:
+            with open(self._mount / f"{pid}/numa_maps", "rb", buffering=0) as maps:
+                # Each line costs a walk of page tables. The first is the program, with no policy of its own.
+                match = _POLICY.match(maps.read(256).decode(errors="replace"))
+        except OSError:
+            return None
+        return match[1] if match else None
+
+    def find_privileged(self, command: str) -> int | None:
+        """Return a process of that name with the node's PID namespace and CAP_SYS_ADMIN.
+
+        Any pod can give a process any name, but only one that rules the node anyway has those two.
+        """
+        for entry in os.listdir(self._mount):
+            if entry.isdigit() and self._read(f"{entry}/comm") == command:
+                lines = (line.partition(":") for line in self._read(f"{entry}/status").splitlines())
+                status = {key: value.split() for key, _, value in lines}
+                capabilities = int(status.get("CapEff", ["0"])[0], 16)
+                alive = status.get("State", ["Z"])[0] != "Z"
+                if alive and len(status.get("NSpid", ())) == 1 and capabilities & _CAP_SYS_ADMIN:
+                    return int(entry)
+        return None
+
+    def _read(self, name: str) -> str:
+        return read(f"{self._mount}/{name}") or ""
