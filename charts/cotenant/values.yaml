@@ -27,7 +27,7 @@ manager:
   replicas: 2
   # Field managers, besides kubectl's, whose edits of a NodeSLO are lasting overrides. What any other
   # manager writes is overwritten.
-  userFieldManagers: [argocd-controller, argocd-application-controller, kustomize-controller, helm-controller, helm, k9s]
+  userFieldManagers: [argocd-controller, kustomize-controller, helm-controller, helm, k9s]
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}

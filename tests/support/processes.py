@@ -9,7 +9,7 @@ import urllib.request
 from prometheus_client.parser import text_string_to_metric_families
 
 from cotenant.sandbox.children import LOOPBACK, free_port
-from cotenant.sandbox.release import Release, is_ready
+from cotenant.sandbox.release import Release, is_ready, local_command
 from tests.support import objects
 from tests.support.cluster import Refused
 from tests.support.waiting import eventually
@@ -89,23 +89,23 @@ class Processes:
         self._directory = directory
         self.started = []
 
-    def start(self, name, *flags, values=None, release=None, node=None, server=None, env=None, ready=True):
+    def start(self, name, *flags, values=None, node=None, server=None, env=None, ready=True):
         """Run `cotenant NAME`. `flags` come last, so they win over the chart's.
 
         `values` are chart values; they shape flags and registrations, and leave the roles as they are.
         `node` names the existing Node that an agent's token is bound to. `server` is the URL of a proxy.
         """
         cluster = self._cluster
-        release = release or render(cluster.namespace, values)
+        pod = render(cluster.namespace, values).pod_spec(name)
         label = f"{name}-{len(self.started)}"
         bound_to = cluster.get("Node", node) if node else None
-        token = cluster.token(release.pod_spec(name)["serviceAccountName"], bound_to=bound_to)
+        token = cluster.token(pod["serviceAccountName"], bound_to=bound_to)
         kubeconfig = cluster.plane.write_kubeconfig(self._directory / f"{label}.kubeconfig", token=token)
         if server:
             kubeconfig.write_text(kubeconfig.read_text().replace(cluster.url, server))
         local = {"kubeconfig": kubeconfig, "health_port": free_port(), "webhook_port": free_port()}
         command = [
-            *release.command(name, **local),
+            *local_command(pod, **local),
             *([f"--node-name={node}"] if node else []),
             *map(str, flags),
         ]

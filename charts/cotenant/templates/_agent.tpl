@@ -1,4 +1,18 @@
-{{/* What the agent and the pod that restores a node have in common. Those with a list take (list $ mountWrapperFolder). */}}
+{{/* What the agent and the pod that restores a node have in common. */}}
+
+{{/*
+The folder of the runc wrapper on the node, or nothing. It stays mounted after the value is switched off, so
+that the agent can take the wrapper away again.
+*/}}
+{{- define "cotenant.agent.wrapperFolder" -}}
+{{- if and .Values.agent.runcWrapper.enabled (not .Values.observeOnly) }}
+{{- .Values.agent.runcWrapper.directory }}
+{{- else }}
+{{- range lookup "v1" "PodTemplate" .Release.Namespace "cotenant-restore" | dig "template" "spec" "volumes" list }}
+{{- if eq .name "runc-wrapper" }}{{ .hostPath.path }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
 
 {{- define "cotenant.agent.securityContext" -}}
 securityContext:
@@ -16,19 +30,17 @@ securityContext:
 {{- end }}
 
 {{- define "cotenant.agent.volumeMounts" -}}
-{{- $ := index . 0 -}}
 volumeMounts:
   - {name: cgroup, mountPath: /host/sys/fs/cgroup}
   - {name: proc, mountPath: /host/proc, readOnly: true}
   - {name: nri, mountPath: /host/run/nri}
   - {name: journal, mountPath: /host/run/cotenant}
-  {{- if index . 1 }}
+  {{- with include "cotenant.agent.wrapperFolder" . }}
   - {name: runc-wrapper, mountPath: /host/opt/containerd/bin}
   {{- end }}
 {{- end }}
 
 {{- define "cotenant.agent.volumes" -}}
-{{- $ := index . 0 -}}
 volumes:
   - name: cgroup
     hostPath: {path: /sys/fs/cgroup, type: Directory}
@@ -39,8 +51,8 @@ volumes:
     hostPath: {path: /var/run/nri, type: DirectoryOrCreate}
   - name: journal
     hostPath: {path: /run/cotenant, type: DirectoryOrCreate}
-  {{- if index . 1 }}
+  {{- with include "cotenant.agent.wrapperFolder" . }}
   - name: runc-wrapper
-    hostPath: {path: {{ quote $.Values.agent.runcWrapper.directory }}, type: DirectoryOrCreate}
+    hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
   {{- end }}
 {{- end }}

@@ -11,7 +11,6 @@ cluster:
 {{- end }}
 
 {{- if .Values.agent.enabled }}
-{{- $wrapper := and .Values.agent.runcWrapper.enabled (not .Values.observeOnly) }}
 {{- include "cotenant.account" (list $ "agent") }}
 ---
 apiVersion: apps/v1
@@ -49,7 +48,7 @@ spec:
             {{- if .Values.agent.allowCpuIdle }}
             - --allow-cpu-idle
             {{- end }}
-            {{- if $wrapper }}
+            {{- if and .Values.agent.runcWrapper.enabled (not .Values.observeOnly) }}
             - --runc-wrapper
             {{- end }}
             {{- range $handler, $memory := .Values.agent.kataGuestMemory }}
@@ -64,8 +63,8 @@ spec:
             - {name: metrics, containerPort: 8080}
           {{- include "cotenant.probes" $ | nindent 10 }}
           {{- include "cotenant.agent.securityContext" $ | nindent 10 }}
-          {{- include "cotenant.agent.volumeMounts" (list $ $wrapper) | nindent 10 }}
+          {{- include "cotenant.agent.volumeMounts" $ | nindent 10 }}
           resources:
             {{- toYaml .Values.agent.resources | nindent 12 }}
-      {{- include "cotenant.agent.volumes" (list $ $wrapper) | nindent 6 }}
+      {{- include "cotenant.agent.volumes" $ | nindent 6 }}
 {{- end }}

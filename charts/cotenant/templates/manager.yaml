@@ -27,10 +27,10 @@ cluster:
     resourceNames: [cotenant]
     verbs: [get, list, watch, patch]
   {{- end }}
-# RBAC cannot limit `create` to a name.
+# RBAC can limit `create` to a name only where the object is created by an apply.
 namespace:
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [cotenant-last-good-config], verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [slo-controller-config], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cotenant-last-good-config], verbs: [get, create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cotenant-manager], verbs: [get, update]}
   {{- if include "cotenant.managerIssues" . }}

@@ -2,6 +2,9 @@ apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
   name: cotenant
+  annotations:
+    # So that `cotenant cleanup` notices a wrong --namespace.
+    cotenant.dev/namespace: {{ quote .Release.Namespace }}
 value: 1000000000
 preemptionPolicy: Never
 description: Cotenant's own pods. No workload can preempt them, and they preempt none.

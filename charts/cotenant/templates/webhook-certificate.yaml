@@ -1,7 +1,4 @@
 {{- if include "cotenant.managerIssues" . }}
-{{- if not .Values.manager.enabled }}
-{{- fail "manager.enabled: false leaves the webhook without a certificate; also set webhook.enabled=false, or webhook.certManager=true" }}
-{{- end }}
 # The manager fills it. Nothing is generated here, so the chart renders the same each time.
 apiVersion: v1
 kind: Secret

@@ -14,7 +14,6 @@ from cotenant.sandbox.errors import SandboxError
 
 LOOPBACK = "127.0.0.1"
 START_TIMEOUT_SECONDS = 180
-STOP_TIMEOUT_SECONDS = 20
 
 _handed_out: set[int] = set()
 
@@ -50,9 +49,11 @@ class Child:
         self.process.kill()
         self.process.wait()
 
+    def log_tail(self) -> str:
+        return "\n".join(self.log_path.read_text(errors="replace").splitlines()[-15:])
+
     def _failure(self, what: str) -> SandboxError:
-        tail = "\n".join(self.log_path.read_text(errors="replace").splitlines()[-15:])
-        return SandboxError(f"{self.name} {what}; {self.log_path} ends with:\n{tail}")
+        return SandboxError(f"{self.name} {what}; {self.log_path} ends with:\n{self.log_tail()}")
 
 
 class Children:

@@ -109,6 +109,8 @@ class ControlPlane:
             "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",
             # The reconciler refuses a loopback address.
             "endpoint-reconciler-type": "none",
+            # Call a webhook's Service by its endpoints. Its cluster IP could be anybody's on this network.
+            "enable-aggregator-routing": "true",
             "profiling": "false",
             **self._flags,
         }

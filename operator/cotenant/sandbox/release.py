@@ -66,17 +66,21 @@ class Release:
         }
         return specs[f"cotenant-{process}"]
 
-    def command(self, process: str, *, kubeconfig: Path, health_port: int, webhook_port: int) -> list[str]:
-        """Return the command that runs `process` here with the flags that the chart gives its pod."""
-        local = {
-            "--health-address": f"{LOOPBACK}:{health_port}",
-            "--listen": f"{LOOPBACK}:{webhook_port}",
-            "--webhook-host": LOOPBACK,
-        }
-        command = [sys.executable, "-P", "-m", "cotenant"]
-        for argument in self.pod_spec(process)["containers"][0]["args"]:
-            flag = argument.partition("=")[0]
-            command.append(f"{flag}={local[flag]}" if flag in local else argument)
-        if process == "webhook":
-            command.append("--shutdown-delay=0")  # No Service has to take it out of rotation first.
-        return [*command, f"--kubeconfig={kubeconfig}"]
+
+def local_command(
+    pod_spec: Object, *, kubeconfig: Path | None, health_port: int, webhook_port: int
+) -> list[str]:
+    """Return the command that runs one of the chart's pods here, with the flags that the chart gives it."""
+    local = {
+        "--health-address": f"{LOOPBACK}:{health_port}",
+        "--listen": f"{LOOPBACK}:{webhook_port}",
+        "--webhook-host": LOOPBACK,
+    }
+    arguments = pod_spec["containers"][0]["args"]
+    command = [sys.executable, "-P", "-m", "cotenant"]
+    for argument in arguments:
+        flag = argument.partition("=")[0]
+        command.append(f"{flag}={local[flag]}" if flag in local else argument)
+    if arguments[0] == "webhook":
+        command.append("--shutdown-delay=0")  # No Service has to take it out of rotation first.
+    return [*command, f"--kubeconfig={kubeconfig}"] if kubeconfig else command

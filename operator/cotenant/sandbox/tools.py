@@ -8,6 +8,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from cotenant.sandbox.children import Children
 from cotenant.sandbox.errors import SandboxError
 
 KUBERNETES_VERSION = "1.34.3"
@@ -54,12 +55,14 @@ def _install(prefix: Path) -> None:
     print(f"Installing etcd, Kubernetes {KUBERNETES_VERSION} and Helm into {prefix}", file=sys.stderr)
     # A process of its own gives back the solver's memory, and leaves no threads in the caller.
     command = [sys.executable, "-P", "-m", "cotenant.sandbox.conda", str(prefix), *PACKAGES]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise SandboxError(
-            f"cannot install {', '.join(PACKAGES)} from conda-forge: {done.stderr.strip()[-1000:]}; "
-            "check the network and try again"
-        )
+    (prefix.parent / "install.log").unlink(missing_ok=True)
+    with Children() as children:
+        installer = children.start("install", command, directory=prefix.parent)
+        if installer.process.wait() != 0:
+            raise SandboxError(
+                f"cannot install {', '.join(PACKAGES)} from conda-forge; check the network and try again. "
+                f"The installer said:\n{installer.log_tail()}"
+            )
     (prefix / "complete").touch()
 
 

@@ -1,0 +1,68 @@
+{{- define "cotenant.cleanup.hook" -}}
+helm.sh/hook: pre-delete
+helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+
+{{/* The right to start a pod here is root on every node, so this account exists only during the uninstall. */}}
+{{- define "cotenant.cleanup.rbac" }}
+annotations:
+  {{- include "cotenant.cleanup.hook" . | nindent 2 }}
+  helm.sh/hook-weight: "-1"
+cluster:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos], verbs: [list]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos/status], verbs: [patch]}
+  - {apiGroups: [fleet.cotenant.dev], resources: [memberclusters], verbs: [list]}
+  - {apiGroups: [fleet.cotenant.dev], resources: [memberclusters/status], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], resourceNames: [cotenant], verbs: [get]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [cotenant]
+    verbs: [delete]
+namespace:
+  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [podtemplates], resourceNames: [cotenant-restore], verbs: [get, delete]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cotenant-last-good-config], verbs: [delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cotenant-manager], verbs: [delete]}
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [cotenant-agent], verbs: [get, delete]}
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [cotenant-manager, cotenant-webhook, cotenant-fleet]
+    verbs: [get, delete]
+{{- end }}
+
+{{- include "cotenant.account" (list $ "cleanup") }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "cotenant.metadata" (list $ "cleanup") | nindent 2 }}
+  annotations:
+    {{- include "cotenant.cleanup.hook" . | nindent 4 }}
+    helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
+spec:
+  backoffLimit: 2
+  # Also when its pod never starts.
+  activeDeadlineSeconds: {{ add .Values.cleanup.timeoutSeconds 120 }}
+  template:
+    metadata:
+      labels:
+        {{- include "cotenant.labels" (list $ "cleanup") | nindent 8 }}
+    spec:
+      restartPolicy: Never
+      serviceAccountName: cotenant-cleanup
+      {{- include "cotenant.pod" . | nindent 6 }}
+      {{- include "cotenant.placement" .Values.manager | nindent 6 }}
+      containers:
+        - name: cleanup
+          {{- include "cotenant.image" . | nindent 10 }}
+          args:
+            - cleanup
+            - --namespace={{ .Release.Namespace }}
+            - --timeout={{ .Values.cleanup.timeoutSeconds }}
+            - --as-hook
+          {{- include "cotenant.restricted" . | nindent 10 }}
+          resources:
+            {{- toYaml .Values.manager.resources | nindent 12 }}

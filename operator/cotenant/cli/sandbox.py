@@ -1,0 +1,72 @@
+"""`cotenant sandbox up` and `down`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cotenant.cli.output import Format, Output, fail, print_json
+from cotenant.sandbox.errors import SandboxError
+from cotenant.sandbox.folder import MAX_MEMBERS, Folder, member_names
+from cotenant.sandbox.tools import cache_dir, ensure_tools
+
+app = typer.Typer(help="Run Cotenant on local API servers, with no root and no Docker.", no_args_is_help=True)
+
+Directory = Annotated[
+    Path | None,
+    typer.Option("--dir", help="The sandbox's folder.", show_default="~/.cache/cotenant/sandbox"),
+]
+
+
+def _folder(directory: Path | None) -> Folder:
+    return Folder(directory or cache_dir() / "sandbox")
+
+
+@app.command()
+def up(
+    directory: Directory = None,
+    members: Annotated[
+        int, typer.Option(min=0, max=MAX_MEMBERS, help="How many member clusters to join.")
+    ] = 2,
+    empty: Annotated[bool, typer.Option("--empty", help="Add no sample nodes, pods or config.")] = False,
+    output: Output = Format.TEXT,
+) -> None:
+    """Start a hub and its members, and return when all is ready."""
+    from cotenant.sandbox import hub
+
+    folder = _folder(directory)
+    try:
+        hub.up(folder, members=members, with_samples=not empty)
+    except (SandboxError, OSError) as error:
+        fail(error)
+    kubeconfig, tools, logs = str(folder.kubeconfig()), str(ensure_tools()), str(folder.state / "hub")
+    joined = {name: str(folder.kubeconfig(name)) for name in member_names(members)}
+    if output is Format.JSON:
+        print_json({"kubeconfig": kubeconfig, "members": joined, "tools": tools, "logs": logs})
+        return
+    typer.echo("The sandbox is ready. To use its hub with the kubectl that came with it:\n")
+    typer.echo(f'  export KUBECONFIG={shlex.quote(kubeconfig)} PATH={shlex.quote(tools)}:"$PATH"\n')
+    for name, path in joined.items():
+        typer.echo(f"{name}: {path}")
+    typer.echo(f"Logs: {logs}")
+    typer.echo(
+        "Stop it with: cotenant sandbox down"
+        + (f" --dir {shlex.quote(str(folder.path))}" if directory else "")
+    )
+
+
+@app.command()
+def down(directory: Directory = None, output: Output = Format.TEXT) -> None:
+    """Stop what `up` started, and remove its data and kubeconfigs."""
+    from cotenant.sandbox import hub
+
+    folder = _folder(directory)
+    try:
+        removed = hub.down(folder)
+    except (SandboxError, OSError) as error:
+        fail(error)
+    if output is Format.JSON:
+        print_json({"removed": removed})
+    else:
+        typer.echo("The sandbox is down." if removed else f"There is no sandbox in {folder.path}.")

@@ -1,0 +1,1 @@
+"""Checking and removing an installation."""

@@ -1,0 +1,50 @@
+"""How to find what the chart has installed."""
+
+import contextlib
+from collections.abc import Awaitable
+
+from cotenant.api.errors import InvalidField, quoted
+from cotenant.api.objects import Object, annotations_of
+from cotenant.kube.client import Client
+from cotenant.kube.errors import NotFound
+from cotenant.kube.resources import DAEMON_SETS, DEPLOYMENTS, PRIORITY_CLASSES, Resource
+
+NAME = "cotenant"  # Of both webhook registrations, and of the PriorityClass.
+SELECTOR = "app.kubernetes.io/name=cotenant"
+COMPONENT = "app.kubernetes.io/component"
+HOME = "cotenant.dev/namespace"
+WORKLOADS = {"manager": DEPLOYMENTS, "webhook": DEPLOYMENTS, "fleet": DEPLOYMENTS, "agent": DAEMON_SETS}
+
+
+async def find(client: Client, resource: Resource, name: str, namespace: str | None = None) -> Object | None:
+    try:
+        return await client.get(resource, name, namespace=namespace)
+    except NotFound:
+        return None
+
+
+async def unless_gone(call: Awaitable[object]) -> None:
+    with contextlib.suppress(NotFound):
+        await call
+
+
+async def workloads(client: Client, namespace: str) -> dict[str, Object]:
+    """Return the Deployment or DaemonSet of each process that is installed."""
+    found = {name: await find(client, kind, f"{NAME}-{name}", namespace) for name, kind in WORKLOADS.items()}
+    return {name: workload for name, workload in found.items() if workload}
+
+
+def only_observes(workload: Object) -> bool:
+    return "--observe-only" in workload["spec"]["template"]["spec"]["containers"][0].get("args", ())
+
+
+async def require_home(client: Client, namespace: str) -> None:
+    """Refuse a wrong namespace, with which only the cluster-wide half of an installation would be found."""
+    home = annotations_of(await find(client, PRIORITY_CLASSES, NAME) or {}).get(HOME, namespace)
+    if home != namespace:
+        raise InvalidField(
+            obj=f"Namespace {quoted(namespace)}",
+            field="--namespace",
+            cause=f"Cotenant is installed in {quoted(home)}",
+            remedy="name that namespace",
+        )

@@ -1,0 +1,146 @@
+"""Bring up a hub that runs the chart, and the members that it watches."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+
+from cotenant.api import keys
+from cotenant.api.objects import Object, annotations_of
+from cotenant.sandbox import samples
+from cotenant.sandbox.children import Child, Children, free_port
+from cotenant.sandbox.control_plane import ControlPlane
+from cotenant.sandbox.errors import SandboxError
+from cotenant.sandbox.folder import Folder, member_names
+from cotenant.sandbox.release import Release, is_ready, local_command
+from cotenant.sandbox.tools import ensure_tools, run_tool
+
+NAMESPACE = keys.DEFAULT_NAMESPACE
+FLEET_USER = "cotenant-fleet"
+# The agent would act on this machine. Without the chart's empty ConfigMap, `kubectl create` works too.
+VALUES = {"agent": {"enabled": False}, "createConfigMap": False}
+
+
+def up(folder: Folder, *, members: int, with_samples: bool) -> None:
+    """Start a sandbox that outlives this process. If this does not return, nothing is left running."""
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with folder.locked():
+        folder.claim(members)
+        ensure_tools()
+        with Children() as children:
+            _start(folder, children, member_names(members), with_samples=with_samples)
+            folder.record(members, [child.process.pid for child in children.started])
+            children.detach()
+
+
+def down(folder: Folder) -> bool:
+    """Return whether there was a sandbox to take down."""
+    if not folder.path.is_dir():
+        return False
+    with folder.locked():
+        return folder.release()
+
+
+def _start(folder: Folder, children: Children, names: Sequence[str], *, with_samples: bool) -> None:
+    hub = ControlPlane(folder.state / "hub", children)
+    members = {name: ControlPlane(folder.state / name, children) for name in names}
+    for plane in (hub, *members.values()):
+        plane.start()
+    release = Release.render(NAMESPACE, VALUES)
+    hub.wait_ready()
+    processes = _install(hub, release, children)
+    for member in members.values():
+        member.wait_ready()
+    if with_samples:
+        _kubectl(hub, "apply", objects=[samples.config_map()])
+        for plane in (hub, *members.values()):
+            _kubectl(plane, "create", objects=[*samples.nodes(), *samples.pods()])
+            _kubectl(plane, "apply", "--server-side", "--subresource=status", objects=samples.pods())
+    for name, member in members.items():
+        _join(hub, name, member)
+
+    for child, health_port in processes.values():
+        child.wait_until(partial(is_ready, health_port))
+    node_count = len(samples.nodes()) if with_samples else 0
+    processes["manager"][0].wait_until(lambda: len(_list(hub, "nodeslos")) == node_count)
+    processes["webhook"][0].wait_until(partial(_webhooks_are_called, hub))
+    processes["fleet"][0].wait_until(lambda: all(map(_is_summarized, _list(hub, "memberclusters"))))
+
+    hub.write_kubeconfig(folder.kubeconfig())
+    for name, member in members.items():
+        member.write_kubeconfig(folder.kubeconfig(name))
+
+
+def _install(hub: ControlPlane, release: Release, children: Children) -> dict[str, tuple[Child, int]]:
+    """Apply the chart and start its processes. Return each with its health port."""
+    webhook_port = free_port()
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
+    objects = [namespace, *release.foundation(), *release.registrations(webhook_port)]
+    _kubectl(hub, "apply", "--server-side", "--field-manager=helm", objects=objects)
+    _kubectl(hub, "wait", "--for=condition=Established", "customresourcedefinitions", "--all")
+    processes = {}
+    for name in ("manager", "webhook", "fleet"):
+        pod = release.pod_spec(name)
+        account = pod["serviceAccountName"]
+        token = _kubectl(hub, "create", "token", account, f"--namespace={NAMESPACE}", "--duration=8760h")
+        kubeconfig = hub.write_kubeconfig(hub.directory / f"{name}.kubeconfig", token=token.strip())
+        port = free_port()
+        command = local_command(pod, kubeconfig=kubeconfig, health_port=port, webhook_port=webhook_port)
+        processes[name] = children.start(name, command, directory=hub.directory), port
+    return processes
+
+
+def _join(hub: ControlPlane, name: str, member: ControlPlane) -> None:
+    _kubectl(member, "create", "clusterrole", FLEET_USER, "--verb=list,watch", "--resource=nodes,pods")
+    _kubectl(
+        member,
+        "create",
+        "clusterrolebinding",
+        FLEET_USER,
+        f"--clusterrole={FLEET_USER}",
+        f"--user={FLEET_USER}",
+    )
+    kubeconfig = member.write_kubeconfig(member.directory / "fleet.kubeconfig", user=FLEET_USER, groups=())
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": name, "namespace": NAMESPACE},
+        "stringData": {"kubeconfig": kubeconfig.read_text()},
+    }
+    member_cluster = {
+        "apiVersion": "fleet.cotenant.dev/v1alpha1",
+        "kind": "MemberCluster",
+        "metadata": {"name": name},
+        "spec": {"kubeconfigSecretRef": {"name": name, "key": "kubeconfig"}},
+    }
+    _kubectl(hub, "create", objects=[secret, member_cluster])
+
+
+def _webhooks_are_called(hub: ControlPlane) -> bool:
+    """Both registrations fail open, so only an answer shows that the API server trusts the webhook."""
+    pod = samples.pods()[0] | {"metadata": {"generateName": "probe-", "namespace": "default"}}
+    pod["spec"]["containers"][0]["resources"] = {"limits": {keys.BATCH_CPU: "1000"}}
+    admitted = json.loads(_kubectl(hub, "create", "--dry-run=server", "--output=json", objects=[pod]))
+    bad_config = samples.config_map() | {"data": {"resource-qos-config": "{"}}
+    try:
+        _kubectl(hub, "apply", "--dry-run=server", objects=[bad_config])
+    except SandboxError as error:
+        return "denied the request" in str(error) and keys.EXTENDED_RESOURCE_SPEC in annotations_of(admitted)
+    return False
+
+
+def _is_summarized(member_cluster: Object) -> bool:
+    status = member_cluster.get("status", {})
+    conditions = {condition["type"]: condition["status"] for condition in status.get("conditions", ())}
+    return conditions.get("Ready") == "True" and "podSummary" in status
+
+
+def _list(plane: ControlPlane, plural: str) -> list[Object]:
+    items: list[Object] = json.loads(_kubectl(plane, "get", plural, "--output=json"))["items"]
+    return items
+
+
+def _kubectl(plane: ControlPlane, *arguments: str, objects: Sequence[Object] = ()) -> str:
+    where = (f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={plane.directory / 'kubectl-cache'}")
+    # kubectl's own validation downloads the whole OpenAPI document; the server checks the objects anyway.
+    source = ("--filename=-", "--validate=false") if objects else ()
+    return run_tool("kubectl", *arguments, *where, *source, stdin="\n".join(map(json.dumps, objects)))

@@ -1,0 +1,141 @@
+"""Leaving a cluster where not everything goes well."""
+
+import subprocess
+import sys
+
+from cotenant.api import keys
+from tests.chart.releases import NAMESPACE, cleanup, install, uninstall
+from tests.support import objects
+from tests.support.waiting import eventually
+
+ENFORCED = {"features": [{"name": "batchLimits", "state": "Enforced", "reason": "Enforced"}]}
+NODESLO = {"apiVersion": "slo.koordinator.sh/v1alpha1", "kind": "NodeSLO", "spec": {}}
+
+
+def report_features(cluster, node):
+    cluster.create(NODESLO | {"metadata": {"name": node}})
+    cluster.patch("NodeSLO", node, {"status": ENFORCED}, subresource="status")
+
+
+def restore_pods(cluster):
+    pods = cluster.list("Pod", labelSelector="app.kubernetes.io/component=restore")
+    return [(pod["spec"]["nodeName"], pod["status"]["phase"]) for pod in pods]
+
+
+def offer(cluster, node, amounts, manager):
+    offered = objects.node(node, status={"capacity": amounts, "allocatable": amounts})
+    cluster.apply(offered, subresource="status", field_manager=manager)
+
+
+def test_uninstall_ends_with_a_node_down_names_it_and_the_node_is_restored_when_it_returns(member, nodes):
+    install(member)
+    report_features(member, "b")
+    member.create(objects.pod("job", nodeName="a", resources={"limits": {keys.BATCH_CPU: "1000"}}))
+    member.create(objects.pod("web", nodeName="a"))
+    eventually(lambda: member.get("Pod", "job")["status"]["phase"] == "Running")
+    nodes.set_ready("b", False)
+
+    printed = uninstall(member)
+    events = " ".join(
+        event["message"] for event in member.list("Event", fieldSelector="reason=CleanupWarning")
+    )
+    for text in (printed, events):
+        assert "node b is not restored: the node is down" in text
+        assert "1 Batch pod(s) still run, and Cotenant no longer holds them back: default/job;" in text
+
+    code, report = cleanup(member)
+    assert (code, list(report["unrestored"])) == (1, ["b"])
+    eventually(lambda: restore_pods(member) == [("b", "Pending")])
+    assert member.get("NodeSLO", "b")["status"] == ENFORCED
+
+    nodes.set_ready("b", True)
+    eventually(lambda: restore_pods(member) == [("b", "Succeeded")])
+    code, report = cleanup(member)
+    assert (code, report["restored"]) == (0, ["b"])
+    assert "default/job" in report["warnings"][0]
+    eventually(lambda: not member.list("Pod", namespace=NAMESPACE))
+    assert not member.list("PodTemplate")
+    assert not member.get("NodeSLO", "b").get("status")
+
+
+def test_cleanup_visits_only_nodes_that_had_an_agent_and_takes_only_our_resources(member, nodes):
+    nodes.add("left-the-pool")
+    install(member, {"agent": {"nodeSelector": {"pool": "trial"}}})
+    report_features(member, "left-the-pool")
+    offer(member, "a", {keys.BATCH_CPU: "4k"}, "cotenant")
+    offer(member, "a", {keys.BATCH_CPU: "4k", "cpu": "8"}, "kubelet")
+    offer(member, "b", {keys.BATCH_CPU: "4k"}, "koord-manager")
+
+    code, error = cleanup(member, namespace="default")
+    assert code == 1
+    assert f'Cotenant is installed in "{NAMESPACE}"' in error
+    assert member.find("MutatingWebhookConfiguration", "cotenant")
+
+    assert cleanup(member) == (0, {"restored": ["a", "left-the-pool"], "unrestored": {}, "warnings": []})
+    assert not member.list("MutatingWebhookConfiguration") + member.list("ValidatingWebhookConfiguration")
+    for amounts in ("capacity", "allocatable"):
+        assert member.get("Node", "a")["status"][amounts] == {"cpu": "8"}
+        assert member.get("Node", "b")["status"][amounts] == {keys.BATCH_CPU: "4k"}
+    assert cleanup(member) == (0, {"restored": [], "unrestored": {}, "warnings": []})
+    assert "Nodes restored: 0, left: 0" in uninstall(member)
+
+
+def test_a_silent_node_and_a_failing_one_are_named_in_bounded_time_and_tried_again(member, nodes):
+    install(member)
+    nodes.stalled.add("b")
+    template = member.get("PodTemplate", "cotenant-restore", namespace=NAMESPACE)["template"]
+    container = template["spec"]["containers"][0]
+
+    def set_arguments(*arguments):
+        patch = {"template": {"spec": {"containers": [container | {"args": arguments}]}}}
+        member.patch("PodTemplate", "cotenant-restore", patch, namespace=NAMESPACE)
+
+    set_arguments("cleanup", "--kubeconfig=/no/such/file")
+    code, report = cleanup(member, "--timeout=1")
+    assert (code, list(report["unrestored"])) == (1, ["a", "b"])
+    assert report["unrestored"]["b"] == "its agent has not stopped in time"
+
+    nodes.stalled.clear()
+    code, report = cleanup(member)
+    assert (code, list(report["unrestored"])) == (1, ["a", "b"])
+    assert "/no/such/file" in report["unrestored"]["a"]
+
+    set_arguments(*container["args"])
+    assert cleanup(member) == (0, {"restored": ["a", "b"], "unrestored": {}, "warnings": []})
+    eventually(lambda: not restore_pods(member))
+
+
+def test_a_lost_template_or_a_refused_pod_is_named_and_the_node_is_not_forgotten(member, nodes):
+    install(member, {"agent": {"nodeSelector": {"pool": "trial"}}})
+    report_features(member, "a")
+    member.patch(
+        "Namespace", NAMESPACE, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
+    )
+    assert "violates PodSecurity" in cleanup(member)[1]["unrestored"]["a"]
+    member.delete("PodTemplate", "cotenant-restore", namespace=NAMESPACE)
+    assert "helm template --show-only" in cleanup(member)[1]["unrestored"]["a"]
+
+
+def test_the_selftest_fails_for_each_process_whose_work_does_not_show(member, nodes):
+    install(member, {"agent": {"nodeSelector": {"pool": "misspelt"}}})
+    member.delete("Deployment", "cotenant-fleet", namespace=NAMESPACE)
+    arguments = ["selftest", "-n", NAMESPACE, "--timeout=0", "manager", "webhook", "fleet", "agent"]
+    done = subprocess.run(
+        [sys.executable, "-m", "cotenant", *arguments],
+        env=member.environment(),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert [line.partition(";")[0] for line in done.stdout.splitlines()] == [
+        "ok     manager is ready",
+        "ok     webhook is ready",
+        "FAILED fleet is ready: it is not installed",
+        "FAILED agent is ready: it has no pods",
+        "FAILED each Node has a NodeSLO: 2 have none, such as a",
+        "FAILED the API server reaches the webhook: a broken config drew no objection",
+    ]
+
+
+def test_cleanup_of_a_cluster_that_never_had_cotenant_does_nothing(member):
+    assert cleanup(member) == (0, {"restored": [], "unrestored": {}, "warnings": []})

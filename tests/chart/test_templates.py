@@ -1,0 +1,192 @@
+"""What the chart renders."""
+
+import importlib
+import json
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+
+from cotenant.sandbox.errors import SandboxError
+from cotenant.sandbox.release import Release, chart_path
+from cotenant.sandbox.tools import run_tool
+from tests.support import objects
+from tests.support.cluster import Refused
+
+PROCESSES = ("manager", "webhook", "fleet", "agent")
+EVERYTHING_ON = {
+    "image": {"tag": 20260101, "pullSecrets": ["pull"]},
+    "kataHandlers": ["vm"],
+    "agent": {
+        "allowCpuIdle": True,
+        "kataGuestMemory": {"vm": "1Gi"},
+        "runcWrapper": {"enabled": True},
+        "nodeSelector": {"trial": True},
+    },
+}
+VARIANTS = pytest.mark.parametrize(
+    "values",
+    [{}, EVERYTHING_ON, {"observeOnly": True}, {"webhook": {"certManager": True}}],
+    ids=["defaults", "everything on", "observing", "cert-manager"],
+)
+
+
+def template(values=None, namespace="ours"):
+    return run_tool(
+        "helm", "template", "cotenant", chart_path(), "-n", namespace, "-f-", stdin=json.dumps(values)
+    )
+
+
+def rendered(values=None, *kinds):
+    return [obj for obj in Release.parse(template(values)).objects if not kinds or obj["kind"] in kinds]
+
+
+def names(objs):
+    return {f"{obj['kind']}/{obj['metadata']['name']}" for obj in objs}
+
+
+def pod_specs(values):
+    found = {}
+    for obj in rendered(values, "Deployment", "DaemonSet", "Job", "Pod", "PodTemplate"):
+        holder = obj.get("template") or obj["spec"].get("template") or obj
+        found[obj["metadata"]["name"].removeprefix("cotenant-")] = holder["spec"]
+    return found
+
+
+def leaves(schema, prefix=""):
+    for name, field in schema["properties"].items():
+        yield from leaves(field, f"{prefix}{name}.") if "properties" in field else [prefix + name]
+
+
+@VARIANTS
+def test_it_passes_lint_and_renders_the_same_each_time(values):
+    run_tool("helm", "lint", "--strict", chart_path(), "-f-", stdin=json.dumps(values))
+    assert template(values) == template(values)
+    assert "koordinator-system" not in template(values)
+
+
+@VARIANTS
+def test_each_pods_command_takes_the_flags_that_the_chart_gives_it(values):
+    for spec in pod_specs(values).values():
+        name, *arguments = spec["containers"][0]["args"]
+        command = typer.main.get_command(importlib.import_module(f"cotenant.cli.{name}").app)
+        assert command.make_context(name, arguments).params
+
+
+@VARIANTS
+def test_roles_have_no_wildcard_and_reach_no_secret_elsewhere(values):
+    for role in rendered(values, "Role", "ClusterRole"):
+        assert "*" not in json.dumps(role["rules"])
+        if any("secrets" in rule["resources"] for rule in role["rules"]):
+            assert (role["kind"], role["metadata"]["namespace"]) == ("Role", "ours")
+
+
+def test_each_process_has_its_own_account_and_two_have_a_second_replica_with_a_budget():
+    specs = pod_specs({})
+    assert [specs[name]["serviceAccountName"] for name in PROCESSES] == [
+        f"cotenant-{name}" for name in PROCESSES
+    ]
+    replicas = {obj["metadata"]["name"]: obj["spec"]["replicas"] for obj in rendered({}, "Deployment")}
+    assert replicas == {"cotenant-manager": 2, "cotenant-webhook": 2, "cotenant-fleet": 1}
+    budgets = {
+        obj["metadata"]["name"]: obj["spec"]["maxUnavailable"] for obj in rendered({}, "PodDisruptionBudget")
+    }
+    assert budgets == {"cotenant-manager": 1, "cotenant-webhook": 1}
+
+
+def test_all_pods_but_the_agents_are_restricted(hub):
+    hub.create(objects.namespace("ours", **{"pod-security.kubernetes.io/enforce": "restricted"}))
+    refused = set()
+    for name, spec in pod_specs(EVERYTHING_ON).items():
+        try:
+            hub.create(objects.pod(name, namespace="ours", **spec), dryRun="All")
+        except Refused as refusal:
+            refused.add((name, "violates PodSecurity" in refusal.message))
+    assert refused == {("agent", True), ("restore", True)}
+
+
+def test_numbers_and_booleans_stay_the_text_that_was_meant():
+    agent = pod_specs(EVERYTHING_ON)["agent"]
+    assert agent["containers"][0]["image"] == "cotenant:20260101"
+    assert agent["nodeSelector"] == {"kubernetes.io/os": "linux", "trial": "true"}
+    namespaces = {
+        obj["metadata"].get("namespace") for obj in Release.parse(template(namespace="123")).objects
+    }
+    assert namespaces == {None, "123"}
+
+
+@pytest.mark.parametrize("process", PROCESSES)
+def test_a_process_that_is_off_leaves_no_object(process):
+    left = names(rendered({"webhook": {"certManager": True}} | {process: {"enabled": False}}))
+    assert not [name for name in left if f"cotenant-{process}" in name]
+    assert all(f"ServiceAccount/cotenant-{other}" in left for other in PROCESSES if other != process)
+
+
+def test_observing_renders_nothing_of_koordinators_and_grants_no_write_to_what_it_watches():
+    values = {
+        "observeOnly": True,
+        "webhook": {"failurePolicy": "Fail"},
+        "agent": {"runcWrapper": {"enabled": True}},
+    }
+    assert names(rendered()) - names(rendered(values)) == {
+        "ConfigMap/slo-controller-config",
+        "CustomResourceDefinition/nodeslos.slo.koordinator.sh",
+        "MutatingWebhookConfiguration/cotenant",
+        *(f"PriorityClass/koord-{tier}" for tier in ("prod", "mid", "batch", "free")),
+    }
+    assert "failurePolicy: Fail" not in yaml.dump(rendered(values, "ValidatingWebhookConfiguration"))
+    assert "runc-wrapper" not in template(values)
+    for role in rendered(values, "ClusterRole"):
+        for rule in role["rules"] if role["metadata"]["name"] != "cotenant-cleanup" else ():
+            if {resource.split("/")[0] for resource in rule["resources"]} & {"pods", "nodes", "nodeslos"}:
+                assert set(rule["verbs"]) <= {"get", "list", "watch"}
+
+
+def test_with_cert_manager_the_manager_leaves_certificates_alone():
+    values = {"webhook": {"certManager": True}}
+    certificates = {obj["metadata"]["name"]: obj["spec"] for obj in rendered(values, "Certificate")}
+    specs = pod_specs(values)
+    assert (
+        f"--tls-secret={certificates['cotenant-webhook']['secretName']}"
+        in specs["webhook"]["containers"][0]["args"]
+    )
+    assert certificates["cotenant-webhook"]["dnsNames"] == ["cotenant-webhook.ours.svc"]
+    assert not [word for word in specs["manager"]["containers"][0]["args"] if "tls" in word]
+    assert not rendered(values, "Secret")
+    for registration in rendered(values, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
+        assert registration["metadata"]["annotations"] == {
+            "cert-manager.io/inject-ca-from": "ours/cotenant-ca"
+        }
+    assert certificates["cotenant-ca"]["isCA"]
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"observeonly": True}, "observeonly"),
+        ({"agent": {"runcWrapper": {"enable": True}}}, "enable"),
+        ({"manager": {"resources": {"limit": {}}}}, "limit"),
+        ({"fleet": {"replicas": 2}}, "replicas"),
+        ({"observeOnly": "false"}, "boolean"),
+        ({"manager": {"enabled": False}}, "webhook.certManager=true"),
+        ({name: {"enabled": False} for name in PROCESSES}, "all switched off"),
+    ],
+)
+def test_a_mistake_in_the_values_is_refused(values, complaint):
+    with pytest.raises(SandboxError, match=complaint):
+        template(values)
+
+
+def test_the_chart_has_the_packages_version():
+    chart = yaml.safe_load((chart_path() / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == version("cotenant")
+
+
+def test_every_value_is_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs" / "install.md").read_text()
+    values = set(leaves(json.loads((chart_path() / "values.schema.json").read_text()))) - {"global"}
+    assert [
+        name for name in values if f"`{name}`" not in manual and f"`*.{name.partition('.')[2]}`" not in manual
+    ] == []
