@@ -1,0 +1,1 @@
+"""The node lab, and the tests that need a real kubelet, containerd and kernel."""

@@ -1,0 +1,137 @@
+"""`python -m e2e` runs the node tests from start to end. Its commands keep a lab up between runs."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cotenant.sandbox.errors import SandboxError
+from cotenant.sandbox.tools import ensure_tools
+from e2e.kind import running_kind
+from e2e.lab import images, network
+from e2e.lab.cluster import lab_dir, running_lab, running_pid
+from e2e.lab.guest import Cgroups, ssh_command
+from e2e.lab.host import CHECKOUT, prepare_host, say
+
+app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False)
+CgroupsOption = Annotated[Cgroups, typer.Option(help="v2 has the systemd driver, and v1 has cgroupfs.")]
+PASSES_ARGUMENTS = {
+    "allow_extra_args": True,
+    "ignore_unknown_options": True,
+    "allow_interspersed_args": False,
+}
+
+
+@app.callback(invoke_without_command=True)
+def everything(context: typer.Context) -> None:
+    if context.invoked_subcommand:
+        return
+    prepare_host()
+    with tempfile.TemporaryDirectory() as scratch:
+        layer = images.build_product_layer(Path(scratch, "layer.tar"))
+        codes = {}
+        for cgroups in Cgroups:
+            with running_lab(cgroups):
+                codes[cgroups] = _test_lab(cgroups, layer, [])
+    say(", ".join(f"cgroup {cgroups} {'FAILED' if code else 'passed'}" for cgroups, code in codes.items()))
+    raise typer.Exit(int(any(codes.values())))
+
+
+@app.command()
+def up(cgroups: CgroupsOption = Cgroups.V2) -> None:
+    """Run a lab until Ctrl-C or `down`."""
+    prepare_host()
+    with running_lab(cgroups):
+        say("Use `python -m e2e test`, `ssh` or `run` from another terminal")
+        while True:
+            signal.pause()
+
+
+@app.command()
+def down() -> None:
+    """Stop the labs that are running."""
+    for cgroups in Cgroups:
+        if pid := running_pid(cgroups):
+            os.kill(pid, signal.SIGTERM)
+        while running_pid(cgroups):
+            time.sleep(0.2)
+
+
+@app.command("test", context_settings=PASSES_ARGUMENTS)
+def run_tests(context: typer.Context, cgroups: CgroupsOption = Cgroups.V2) -> None:
+    """Build the image from the checkout, and run pytest with the other arguments on the running lab."""
+    pid = _pid(cgroups)
+    with tempfile.TemporaryDirectory() as scratch:
+        layer = images.build_product_layer(Path(scratch, "layer.tar"))
+        network.join(pid)
+        raise typer.Exit(_test_lab(cgroups, layer, context.args))
+
+
+@app.command(context_settings=PASSES_ARGUMENTS)
+def ssh(context: typer.Context, cgroups: CgroupsOption = Cgroups.V2) -> None:
+    """Run a command, or a shell, in the guest."""
+    network.join(_pid(cgroups))
+    os.execvp("ssh", [*ssh_command(lab_dir(cgroups)), *context.args])
+
+
+@app.command(context_settings=PASSES_ARGUMENTS)
+def run(context: typer.Context, cgroups: CgroupsOption = Cgroups.V2) -> None:
+    """Run kubectl, helm, cotenant or a shell against the lab's cluster."""
+    network.join(_pid(cgroups))
+    command = context.args or ["bash"]
+    os.execvpe(command[0], command, _environment(lab_dir(cgroups)))
+
+
+@app.command(context_settings=PASSES_ARGUMENTS)
+def kind(context: typer.Context) -> None:
+    """Run the tests on a new kind cluster, with the image that the Dockerfile builds."""
+    with running_kind() as (directory, tag):
+        raise typer.Exit(_pytest("kind", directory, tag, context.args))
+
+
+def _pid(cgroups: Cgroups) -> int:
+    if pid := running_pid(cgroups):
+        return pid
+    raise SandboxError(f"no cgroup {cgroups} lab is running; start one: python -m e2e up --cgroups {cgroups}")
+
+
+def _test_lab(cgroups: Cgroups, layer: Path, arguments: list[str]) -> int:
+    tag = images.publish_product(lab_dir(cgroups) / "images", layer)
+    shorter_set = ["-m", "cgroup_v1_too"] if cgroups is Cgroups.V1 else []
+    return _pytest(cgroups, lab_dir(cgroups), tag, [*shorter_set, *arguments])
+
+
+def _pytest(target: str, directory: Path, tag: str, arguments: list[str]) -> int:
+    env = {**_environment(directory), "E2E_TARGET": target, "E2E_DIR": str(directory), "E2E_TAG": tag}
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-v",
+        "-o",
+        "testpaths=e2e/tests",
+        "--timeout=1800",
+        *arguments,
+    ]
+    return subprocess.run(command, cwd=CHECKOUT, env=env, check=False).returncode
+
+
+def _environment(directory: Path) -> dict[str, str]:
+    # No proxy can be reached from the lab's network.
+    env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    path = os.pathsep.join([str(ensure_tools()), str(Path(sys.executable).parent), env["PATH"]])
+    return {**env, "PATH": path, "KUBECONFIG": str(directory / "kubeconfig")}
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        app(prog_name="python -m e2e")
+    except SandboxError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""What the node tests share: the cluster, the node, the release and the pods that they look at."""

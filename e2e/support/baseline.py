@@ -1,0 +1,44 @@
+"""The node as it was before Cotenant was installed."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from e2e.support.node import TIERS, Node, Reading
+
+_NODE_STATE = """
+    sysctl -a --pattern '^(vm[.]|kernel[.]sched)' 2>/dev/null
+    find /opt /run/cotenant /etc/containerd -type f 2>/dev/null | sort | xargs cksum
+"""
+# kubelet derives these from the requests of whichever pods exist.
+_KUBELETS_OWN = {("burstable", name) for name in ("cpu.weight", "cpu.weight.nice", "cpu.shares")}
+
+
+@dataclass(frozen=True)
+class Baseline:
+    reading: Reading
+    node_state: str
+
+    @classmethod
+    def take(cls, node: Node) -> Self:
+        return cls(node.read(), node.run(_NODE_STATE))
+
+    def differences(self, now: Reading, *pods: str) -> dict[str, tuple[str, str | None]]:
+        """Compare every setting of the tiers and of these pods.
+
+        A pod that was created since is compared with its twin, whose name starts with `old-`.
+        """
+        found = {}
+        for name in (*TIERS, *pods):
+            twin = name if name in self.reading.files else f"old-{name}"
+            cgroups = [each for each in self.reading.files if each.partition("/")[0] == twin]
+            assert cgroups, f"{name} has no baseline"
+            for cgroup in cgroups:
+                live = name + cgroup.removeprefix(twin)
+                for file, before in self.reading.files[cgroup].items():
+                    [after] = now.values(live, file)
+                    if after != before and (live, file) not in _KUBELETS_OWN:
+                        found[f"{live} {file}"] = (before, after)
+        return found
+
+    def assert_node_state_is_unchanged(self, node: Node) -> None:
+        assert node.run(_NODE_STATE).splitlines() == self.node_state.splitlines()

@@ -1,0 +1,157 @@
+"""After each blow every value must be right, and the agent must still be at work."""
+
+import contextlib
+import time
+
+import pytest
+
+from e2e.support import expected, release, workloads
+from e2e.support.cluster import get, kubectl, settles, the_node
+from e2e.support.expected import JOBS, SERVICES
+
+
+@pytest.fixture
+def still_at_work(node, all_is_right):
+    """Values that merely linger prove nothing, so spoil some, and see them put back."""
+
+    def check():
+        if all_is_right().is_v2:
+            node.write("service/main", "memory.min", "0")
+            node.write("job", "cpu.max", "max")
+        else:
+            node.write("job", "cpu.cfs_quota_us", "-1")
+        return all_is_right()
+
+    return check
+
+
+def connected():
+    assert release.agent_metric("nri_connected") == 1
+
+
+def restart_job_container(node):
+    """Kill it, so that kubelet starts it anew, and return what the new one was started with."""
+    logs = "/var/log/pods/default_job_*/main"
+    before = set(node.run(f"ls {logs}").split())
+    node.run(f"kill -9 {node.first_process('job/main')}")
+    report = {}
+
+    def has_reported():
+        new = set(node.run(f"ls {logs}").split()) - before
+        assert new
+        report.update(workloads.started_with(node.run(f"cut -d' ' -f4- {logs}/{new.pop()}")))
+        assert "cookie" in report
+
+    settles(has_reported)
+    return report
+
+
+@contextlib.contextmanager
+def paused_agent(node):
+    pid = node.first_process(release.agent_container())
+    node.run(f"kill -STOP {pid}")
+    try:
+        yield
+    finally:
+        node.run(f"kill -CONT {pid} || true")  # Its liveness probe may have ended it.
+
+
+@pytest.mark.cgroup_v1_too
+def test_overwritten_values_are_put_back_and_counted(all_is_right, still_at_work):
+    file = "cpu.max" if all_is_right().is_v2 else "cpu.cfs_quota_us"
+    before = release.agent_metric("drift_total", file=file)
+    still_at_work()
+    assert release.agent_metric("drift_total", file=file) > before
+
+
+def test_a_quiet_node_does_not_write_its_status(all_is_right):
+    def version():
+        return get("nodeslo", the_node()["metadata"]["name"])["metadata"]["resourceVersion"]
+
+    def unchanged_for_many_rounds():
+        before = version()
+        time.sleep(15)
+        assert version() == before
+
+    all_is_right()
+    settles(unchanged_for_many_rounds, timeout=45)
+
+
+@pytest.mark.cgroup_v1_too
+def test_a_killed_agent_comes_back_and_adopts_its_cookies(node, abilities, all_is_right, still_at_work):
+    def restarts():
+        return release.pod_of("agent")["status"]["containerStatuses"][0]["restartCount"]
+
+    before, count = all_is_right(), restarts()
+    node.run(f"kill -9 {node.first_process(release.agent_container())}")
+    expected.assert_pods_are_right(node.read(), cookies="core scheduling" in abilities)
+
+    def is_back():
+        assert restarts() == count + 1
+        connected()
+
+    settles(is_back)
+    after = still_at_work()
+    for pods in (SERVICES, JOBS):
+        assert after.cookies(*pods) == before.cookies(*pods)
+
+
+def test_a_container_missed_during_a_containerd_restart_is_repaired(node, still_at_work):
+    with paused_agent(node):
+        node.run("systemctl restart containerd")
+        assert restart_job_container(node)["cpu.max"] == "max 100000"
+    still_at_work()
+    settles(connected)
+    expected.assert_limits(restart_job_container(node), *expected.JOB_LIMITS["/main"])
+
+
+def test_a_kubelet_restart(node, still_at_work, batch_capacity):
+    node.run("systemctl restart kubelet")
+    settles(lambda: kubectl("exec", "service", "--", "true"))
+    batch_capacity()
+    still_at_work()
+
+
+def test_a_systemd_reload(node, still_at_work):
+    node.run("systemctl daemon-reload")
+    still_at_work()
+
+
+def test_an_api_server_that_is_away_for_a_minute(node, still_at_work, all_is_right, configure):
+    node.stop_api_server()
+    back_at = time.monotonic() + 60
+    try:
+        expected.assert_limits(restart_job_container(node), *expected.JOB_LIMITS["/main"])
+        still_at_work()
+        time.sleep(max(back_at - time.monotonic(), 0))
+    finally:
+        node.start_api_server()
+        settles(lambda: kubectl("get", "--raw", "/readyz"))
+
+    def a_new_config_arrives():
+        assert node.read().values("service/main", "memory.min") == (str(64 * expected.MIB),)
+
+    configure({**release.FEATURES_ON, "lsClass": {"memoryQOS": {"enable": True, "minLimitPercent": 100}}})
+    settles(a_new_config_arrives)
+    configure(release.FEATURES_ON)
+    all_is_right()
+
+
+def test_beside_a_koordlet_the_agent_only_observes_and_says_why(node, all_is_right):
+    def stands_back():
+        feature = release.features()["batchLimits"]
+        assert feature["state"] == "Conflict"
+        assert "koordlet" in feature["message"]
+
+    all_is_right()
+    node.run(
+        "cp /usr/local/bin/probe /root/koordlet; systemd-run --quiet --unit=koordlet /root/koordlet pause"
+    )
+    try:
+        settles(stands_back)
+        node.write("job", "cpu.max", "max")
+        time.sleep(10)
+        assert node.read().values("job", "cpu.max") == ("max 100000",)
+    finally:
+        node.run("systemctl stop koordlet; rm /root/koordlet")
+    all_is_right()

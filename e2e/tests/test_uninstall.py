@@ -1,0 +1,68 @@
+import pytest
+
+from e2e.lab.host import run
+from e2e.support import release, workloads
+from e2e.support.cluster import NAMESPACE, execute, get, kubectl, settles
+from e2e.support.expected import JOBS, SERVICES
+from tests.support.waiting import holds
+
+pytestmark = [pytest.mark.last, pytest.mark.cgroup_v1_too]
+
+
+@pytest.fixture(scope="module")
+def uninstalled(node, installed):
+    node.run(f"test -x {release.WRAPPER}")
+    release.helm("uninstall", release.NAME, "--wait", "--timeout=15m")
+
+
+@pytest.fixture
+def as_before(node, baseline):
+    def check():
+        reading = node.read()
+        assert baseline.differences(reading, *SERVICES, *JOBS) == {}
+        assert reading.cookies(*SERVICES, *JOBS) <= {0}
+        return True
+
+    return check
+
+
+def test_the_node_was_changed_until_now(baseline, all_is_right):
+    assert baseline.differences(all_is_right(), *SERVICES, *JOBS)
+
+
+def test_the_node_is_as_it_was(node, baseline, uninstalled, as_before):
+    as_before()
+    baseline.assert_node_state_is_unchanged(node)
+
+
+def test_systemd_brings_no_value_back(node, uninstalled, as_before):
+    node.run("systemctl daemon-reload")
+    holds(as_before, seconds=10, interval=2)
+
+
+def test_containers_still_start_and_can_be_entered(uninstalled, start):
+    start(workloads.service("afterwards"))
+    assert execute("afterwards", "echo new") == "new"
+    assert execute("service", "echo old") == "old"
+
+
+def test_only_crds_and_what_users_wrote_remain(uninstalled):
+    def nothing_is_left():
+        namespaced = "all,leases,secrets,serviceaccounts,roles,rolebindings,poddisruptionbudgets"
+        shared = (
+            "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,"
+            "validatingadmissionpolicies,validatingadmissionpolicybindings,priorityclasses"
+        )
+        names = kubectl("get", f"{namespaced},{shared}", "-n", NAMESPACE, "--output=name").split()
+        assert [name for name in names if "cotenant" in name] == []
+
+    settles(nothing_is_left)
+    assert get("crd", "nodeslos.slo.koordinator.sh")
+    assert "minLimitPercent" in str(get("configmap", "slo-controller-config", "-n", NAMESPACE)["data"])
+    assert not [slo for slo in get("nodeslos")["items"] if slo.get("status", {}).get("features")]
+
+
+def test_cleanup_can_be_repeated_and_warns_of_batch_pods(uninstalled, as_before):
+    said = run("sh", "-c", "cotenant cleanup 2>&1")
+    assert "Batch" in said
+    as_before()
