@@ -1,0 +1,46 @@
+# Every target sets up .venv first, so each works from a fresh clone.
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: help demo test lint format crds constraints e2e e2e-kind
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.* ## /\1\t/p' Makefile | expand -t 14
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cotenant needs Python 3.11 or later; try make PYTHON=python3.12")'
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: $(VENV)/installed ## Show the main job on a local control plane, and clean up
+	examples/demo.sh
+
+test: $(VENV)/installed ## Run the unit tests and those on a real API server
+	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+lint: $(VENV)/installed ## Check style, types, imports and generated files
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+	$(VENV)/bin/python hack/crds.py --check
+
+format: $(VENV)/installed ## Format the code
+	$(VENV)/bin/ruff format .
+	$(VENV)/bin/ruff check --fix .
+
+crds: $(VENV)/installed ## Write the CRDs from the models
+	$(VENV)/bin/python hack/crds.py
+
+constraints: ## Pin the newest versions of all dependencies
+	$(PYTHON) -m venv --clear build/pin
+	build/pin/bin/pip install --quiet --editable '.[dev]'
+	{ echo '# Names and versions only. Renew with: make constraints'; build/pin/bin/pip freeze --exclude-editable; } > constraints.txt
+
+e2e: $(VENV)/installed ## Run the tests on a real node, in a QEMU guest (needs root)
+	$(VENV)/bin/python -m e2e
+
+e2e-kind: $(VENV)/installed ## Run the same tests on a kind cluster (needs Docker)
+	$(VENV)/bin/python -m e2e kind
