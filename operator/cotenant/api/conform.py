@@ -84,9 +84,8 @@ class _Reader:
             "quantity" in kind and type(value) is str
         ):
             return self._read_quantity(value, schema, path)
-        return self._refuse(
-            value, schema, path, "is not valid" if kind == "duration" else "has the wrong type"
-        )
+        self._refuse(value, schema, path, "is not valid" if kind == "duration" else "has the wrong type")
+        return None
 
     def _read_object(self, value: Object, schema: Object, path: str) -> Object:
         if schema.get("x-kubernetes-preserve-unknown-fields"):
@@ -140,22 +139,27 @@ class _Reader:
         low, high = self._range(schema)
         bits = _INTEGER_BITS[schema.get("format", "int64")]
         if low is not None and value < low:
-            return self._refuse(value, schema, path, f"is below {low}")
-        if high is not None and value > high:
-            return self._refuse(value, schema, path, f"is above {high}")
-        if "exclusiveMinimum" in schema and value <= schema["exclusiveMinimum"]:
-            return self._refuse(value, schema, path, f"is not above {schema['exclusiveMinimum']}")
-        if not -(2**bits) <= value < 2**bits:
-            return self._refuse(value, schema, path, f"does not fit in {bits + 1} bits")
-        return value
+            cause = f"is below {low}"
+        elif high is not None and value > high:
+            cause = f"is above {high}"
+        elif "exclusiveMinimum" in schema and value <= schema["exclusiveMinimum"]:
+            cause = f"is not above {schema['exclusiveMinimum']}"
+        elif not -(2**bits) <= value < 2**bits:
+            cause = f"does not fit in {bits + 1} bits"
+        else:
+            return value
+        self._refuse(value, schema, path, cause)
+        return None
 
     def _read_quantity(self, value: str | float, schema: Object, path: str) -> str | None:
         text = str(value).strip()
         try:
-            negative = parse_quantity(text) < 0
+            if parse_quantity(text) >= 0:
+                return text
+            self._refuse(value, schema, path, "is below 0")
         except InvalidQuantity:
-            return self._refuse(value, schema, path, "is not a quantity")
-        return self._refuse(value, schema, path, "is below 0") if negative else text
+            self._refuse(value, schema, path, "is not a quantity")
+        return None
 
     def _range(self, schema: Object) -> tuple[float | None, float | None]:
         low = schema.get("minimum")
@@ -181,7 +185,7 @@ class _Reader:
             return noun
         return f"{noun} of {low} or more" if high is None else f"{noun} from {low} to {high}"
 
-    def _refuse(self, value: Any, schema: Object, path: str, cause: str) -> Any:
+    def _refuse(self, value: Any, schema: Object, path: str, cause: str) -> None:
         if len(self.result.errors) < MAX_PROBLEMS:
             unquote = isinstance(value, str) and schema.get("type") in ("integer", "number")
             remedy = f"set {self._expected(schema)}{' without quotes' if unquote else ''}, or remove it"

@@ -80,6 +80,8 @@ def parse_yaml(text: str, *, max_chars: int = MAX_CHARS) -> list[Any]:
     except InvalidDocument:
         raise
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # LibYAML reads ahead, and can reach its own limit first.
+            raise _too_deep() from None
         mark = error.problem_mark
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         raise InvalidDocument(
@@ -113,6 +115,9 @@ class _Loader(_SafeLoader):
         # A key keeps its spelling, so that a label named `on` or `1` stays that name.
         return [(key.value, self.construct_object(value, deep=True)) for key, value in nodes]
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(self.construct_scalar(node))
+
     def construct_decimal(self, node: yaml.ScalarNode) -> int | float | str:
         """YAML 1.1 reads 065 as 53 and 1:30 as 90. Left as text, they are refused where a number is due."""
         if ":" in node.value or re.fullmatch(r"[-+]?0[0-9_]+", node.value):
@@ -122,8 +127,8 @@ class _Loader(_SafeLoader):
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_decimal)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
-_Loader.add_constructor("tag:yaml.org,2002:value", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
+_Loader.add_constructor("tag:yaml.org,2002:value", _Loader.construct_text)
 
 
 def _check_events(events: Iterable[yaml.Event]) -> None:

@@ -54,7 +54,7 @@ def format_quantity(value: Fraction | int, *, binary: bool = False) -> str:
     """Return the canonical text: the largest exact suffix, a binary one if asked for and the value is whole."""
     if value == 0:
         return "0"
-    if binary and value.denominator == 1 and abs(value) >= 1024:
+    if binary and value.denominator == 1 and abs(value.numerator) >= 1024:
         for suffix, size in reversed(_BINARY.items()):
             if value % size == 0:
                 return f"{value // size}{suffix}"

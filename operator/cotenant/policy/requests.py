@@ -27,7 +27,7 @@ def pod_totals(
             sidecars = _sum([sidecars, amounts])
         else:
             init_peak = _largest([init_peak, _sum([sidecars, amounts])])
-    totals = _largest([_sum([sidecars, *containers]), init_peak])
+    totals: dict[str, Number] = _largest([_sum([sidecars, _sum(containers)]), init_peak])
     totals.update(
         (name, amount)
         for name, amount in (pod_level or {}).items()
