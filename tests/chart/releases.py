@@ -9,11 +9,12 @@ from cotenant.sandbox.release import chart_path
 # Not the default one, which the other fixtures use.
 NAMESPACE = "colocation"
 KINDS = (
-    "Pod Deployment DaemonSet ReplicaSet Job PodTemplate Service Secret ConfigMap Lease ServiceAccount Role "
-    "RoleBinding ClusterRole ClusterRoleBinding PodDisruptionBudget PriorityClass CustomResourceDefinition "
-    "MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicy "
-    "ValidatingAdmissionPolicyBinding"
-).split()
+    *("Pod", "Deployment", "DaemonSet", "ReplicaSet", "Job", "PodTemplate", "PodDisruptionBudget"),
+    *("Service", "Secret", "ConfigMap", "Lease", "PriorityClass", "CustomResourceDefinition"),
+    *("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"),
+    *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
+    *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
+)
 
 
 def install(cluster, values=None, *flags):

@@ -68,9 +68,9 @@ def test_it_passes_lint_and_renders_the_same_each_time(values):
 
 
 @VARIANTS
-def test_each_pods_command_takes_the_flags_that_the_chart_gives_it(values):
+def test_each_pods_command_takes_the_flags_that_the_chart_gives_it(values, tmp_path):
     for spec in pod_specs(values).values():
-        name, *arguments = spec["containers"][0]["args"]
+        name, *arguments = (word.replace("=/host", f"={tmp_path}") for word in spec["containers"][0]["args"])
         command = typer.main.get_command(importlib.import_module(f"cotenant.cli.{name}").app)
         assert command.make_context(name, arguments).params
 

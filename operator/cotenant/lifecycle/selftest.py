@@ -76,4 +76,7 @@ async def _webhook_problem(client: Client, namespace: str) -> str | None:
         answers.append(error.message)
     if any(key in answer for answer in answers):
         return None
-    return "a broken config drew no objection; check the caBundle, and that the API server may reach port 9443 of our pods"
+    return (
+        "a broken config drew no objection; "
+        "check the caBundle, and that the API server may reach port 9443 of our pods"
+    )
