@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import yaml
@@ -19,8 +20,10 @@ else:
 MAX_CHARS = 1024 * 1024  # All that a ConfigMap can hold.
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 100_000
+MAX_YAML_VALUES = 1_000_000  # A dump of about 2,000 pods. Each value costs microseconds and half a kilobyte.
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_BETWEEN_JSON = re.compile(r"(?:\s|^---|^#.*)*+", re.MULTILINE)
 
 
 class InvalidDocument(ValueError):
@@ -50,11 +53,37 @@ def parse_document(text: str, *, max_chars: int = MAX_CHARS) -> Any:
     return documents[0]
 
 
+def parse_stream(text: str, *, max_chars: int) -> list[Any]:
+    """Parse every document of a file: YAML, or JSON values one after another as jq prints them."""
+    if not text.lstrip().startswith(("{", "[")):
+        return parse_yaml(text, max_chars=max_chars)
+    _check_size(text, max_chars)
+    documents: list[Any] = []
+    end = 0
+    while (gap := _BETWEEN_JSON.match(text, end)) and gap.end() < len(text):
+        if "---" in gap[0] and not text.startswith(("{", "["), gap.end()):
+            # Files were joined, and a YAML one follows. The blank lines keep its line numbers true.
+            return documents + parse_yaml("\n" * text.count("\n", 0, end) + text[end:], max_chars=max_chars)
+        with _json_errors(text):
+            document, end = _JSON.raw_decode(text, gap.end())
+        _check_values(document, depth=1)
+        documents.append(document)
+    return documents
+
+
 def parse_json(text: str, *, max_chars: int = MAX_CHARS) -> Any:
     """Parse JSON. Of duplicate keys the last wins and objects merge, as in Go."""
     _check_size(text, max_chars)
+    with _json_errors(text):
+        document = _JSON.decode(text)
+    _check_values(document, depth=1)
+    return document
+
+
+@contextmanager
+def _json_errors(text: str) -> Iterator[None]:
     try:
-        document = json.loads(text, object_pairs_hook=_merged, parse_constant=_refuse_constant)
+        yield
     except json.JSONDecodeError as error:
         near = text[max(error.pos - 20, 0) : error.pos + 20]
         raise InvalidDocument(
@@ -67,8 +96,6 @@ def parse_json(text: str, *, max_chars: int = MAX_CHARS) -> Any:
         raise
     except ValueError:
         raise InvalidDocument("it holds a number with thousands of digits", "shorten it") from None
-    _check_values(document, depth=1)
-    return document
 
 
 def parse_yaml(text: str, *, max_chars: int = MAX_CHARS) -> list[Any]:
@@ -137,6 +164,10 @@ def _check_events(events: Iterable[yaml.Event]) -> None:
     open_collections: list[tuple[str | None, int]] = []
     values = aliased = 0
     for event in events:
+        if values > MAX_YAML_VALUES:
+            raise InvalidDocument(
+                f"it holds more than {MAX_YAML_VALUES} values", "leave out what is not needed"
+            )
         if isinstance(event, yaml.AliasEvent):
             if any(anchor == event.anchor for anchor, _ in open_collections):
                 raise InvalidDocument(
@@ -203,3 +234,6 @@ def _refuse_constant(name: str) -> NoReturn:
 
 def _too_deep() -> InvalidDocument:
     return InvalidDocument(f"it is nested more than {MAX_DEPTH} levels deep", "flatten it")
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=_merged, parse_constant=_refuse_constant)

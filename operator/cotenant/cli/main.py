@@ -1,7 +1,9 @@
 """The entry point. It loads only the command that was asked for, so each process stays small."""
 
 import importlib
+import io
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -27,9 +29,15 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may hold letters that the locale lacks.
     # Locals can hold credentials, so a traceback stays plain.
     root = typer.Typer(
-        callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:
         app: typer.Typer = importlib.import_module(f"cotenant.cli.{name}").app
@@ -38,4 +46,5 @@ def main() -> None:
             root.add_typer(app)
         else:
             root.add_typer(app, name=name)
-    root(prog_name="cotenant")
+    as_plugin = Path(sys.argv[0]).stem == "kubectl-cotenant"
+    root(prog_name="kubectl cotenant" if as_plugin else "cotenant")

@@ -1,0 +1,144 @@
+"""A file's bytes, as people save them, to the Kubernetes objects in it."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from cotenant.api.documents import InvalidDocument, parse_stream
+from cotenant.api.errors import quoted
+from cotenant.api.objects import Object
+
+MAX_BYTES = 16 * 1024 * 1024
+MAX_OBJECTS = 20_000
+
+# UTF-32 comes first: its little-endian mark starts with that of UTF-16.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "UTF-32"),
+    (codecs.BOM_UTF32_BE, "UTF-32"),
+    (codecs.BOM_UTF16_LE, "UTF-16"),
+    (codecs.BOM_UTF16_BE, "UTF-16"),
+)
+_ARCHIVES = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """An object, and the file that it came from. Its kind, name, labels and annotations have the right types."""
+
+    source: str
+    object: Object
+
+    @property
+    def kind(self) -> str:
+        return str(self.object["kind"])
+
+    @property
+    def name(self) -> str:
+        metadata = self.object["metadata"]
+        return str(metadata.get("name") or metadata.get("generateName") or "")
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.kind} {self.name}".rstrip()
+
+
+def decode(raw: bytes) -> str:
+    """Return the text of a file in any Unicode encoding, with plain line feeds."""
+    if len(raw) > MAX_BYTES:
+        raise InvalidDocument(
+            f"it is above the limit of {MAX_BYTES >> 20} MiB", "leave out what is not needed"
+        )
+    for magic, archive in _ARCHIVES.items():
+        if raw.startswith(magic):
+            raise InvalidDocument(f"it is a {archive} archive", "unpack it")
+    encoding = _encoding_of(raw)
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InvalidDocument(
+            f"line {line} is not {encoding} (byte 0x{raw[error.start]:02x})", "save the file as UTF-8"
+        ) from None
+    # Files that were joined bring a mark each, and old Windows tools end a file with Ctrl-Z.
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
+    return text.lstrip("\ufeff").removesuffix("\x1a")
+
+
+def parse_manifests(text: str, source: str) -> list[Manifest]:
+    """Return the objects of all documents, with Lists unpacked."""
+    documents = [each for each in parse_stream(text, max_chars=MAX_BYTES) if each is not None]
+    manifests = []
+    for number, document in enumerate(documents, start=1):
+        for obj in _objects_in(document, f"document {number}" if len(documents) > 1 else "the document"):
+            manifests.append(Manifest(source, obj))
+            if len(manifests) > MAX_OBJECTS:
+                raise InvalidDocument(f"it holds more than {MAX_OBJECTS} objects", "leave some out")
+    return manifests
+
+
+def _encoding_of(raw: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if raw.startswith(mark):
+            return encoding
+    # JSON and YAML start with an ASCII character, so its zero bytes tell the encoding.
+    zeros = tuple(byte == 0 for byte in raw[:4])
+    return {
+        (True, True, True, False): "UTF-32BE",
+        (False, True, True, True): "UTF-32LE",
+        (True, False, True, False): "UTF-16BE",
+        (False, True, False, True): "UTF-16LE",
+    }.get(zeros, "UTF-8")
+
+
+def _objects_in(value: Any, place: str, implied_kind: str = "") -> Iterator[Object]:
+    if isinstance(value, list):
+        value = {"kind": "List", "items": value}
+    if not isinstance(value, dict):
+        raise InvalidDocument(
+            f"{place} is {quoted(value)}, not a Kubernetes object", "give a manifest in YAML or JSON"
+        )
+    _check_spelling(value, ("apiVersion", "kind", "metadata", "items", "spec", "data"), place)
+    kind = value.get("kind") or implied_kind
+    if not kind or not isinstance(kind, str):
+        raise InvalidDocument(
+            f"{place} has no kind", "give a whole manifest, with apiVersion, kind and metadata"
+        )
+    if kind.endswith("List") and isinstance(items := value.get("items") or [], list):
+        for index, item in enumerate(items):
+            # The items of the API server's own lists, such as a PodList, have no kind.
+            yield from _objects_in(item, f"{place}, items[{index}],", kind.removesuffix("List"))
+    else:
+        yield value | {"kind": kind, "metadata": _checked_metadata(value.get("metadata") or {}, place)}
+
+
+def _checked_metadata(metadata: Any, place: str) -> Object:
+    if not isinstance(metadata, dict):
+        raise InvalidDocument(f"in {place} metadata is not a map", "indent name and labels below it")
+    _check_spelling(metadata, ("name", "namespace", "labels", "annotations"), place)
+    texts = {name: metadata.get(name) for name in ("name", "generateName", "namespace", "uid")}
+    for name in ("labels", "annotations"):
+        if not isinstance(pairs := metadata.get(name) or {}, dict):
+            raise InvalidDocument(f"in {place} metadata.{name} is not a map", "write it as key: value lines")
+        texts |= {f"{name}[{quoted(key)}]": text for key, text in pairs.items()}
+    for path, text in texts.items():
+        if not isinstance(text, str | None):
+            raise InvalidDocument(
+                f"in {place} metadata.{path} is {quoted(text)}, not a string", "put it in quotes"
+            )
+    # The API server stores a label or an annotation with no value as an empty one.
+    return metadata | {
+        name: {key: text or "" for key, text in metadata[name].items()}
+        for name in ("labels", "annotations")
+        if metadata.get(name)
+    }
+
+
+def _check_spelling(fields: Object, names: tuple[str, ...], place: str) -> None:
+    """Kubernetes reads its own fields in one letter case only, so to take another would hide a refusal."""
+    spelling = {name.lower(): name for name in names}
+    for written in fields:
+        name = spelling.get(written.strip().lower(), written)
+        if name not in fields:
+            raise InvalidDocument(
+                f"{place} has the field {quoted(written)}, which Kubernetes does not read", f'write "{name}"'
+            )

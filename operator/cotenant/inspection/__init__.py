@@ -1,0 +1,1 @@
+"""Reading a cluster for the commands that people type. It gathers, and changes nothing."""
