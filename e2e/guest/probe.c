@@ -1,13 +1,16 @@
-/* Asks the kernel what no file shows. It shares no code with the product, whose work it checks. */
+/* Asks the kernel what no file shows, and makes load. It shares no code with the product, whose work it checks. */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define SCHED_CORE 62
@@ -52,6 +55,74 @@ static int hold(size_t mebibytes)
 	return pause();
 }
 
+static double seconds(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+/* Takes more and more memory, at a steady rate at most, until it is killed. */
+static int grow(long mebibytes_a_second)
+{
+	for (;; usleep(1000000 / mebibytes_a_second))
+		if (mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED)
+			return perror("mmap"), 1;
+}
+
+/* Reads a sparse file through the page cache over and over, and prints a line after each pass. */
+static int reread(const char *path, off_t mebibytes, long mebibytes_a_second)
+{
+	static char buffer[1 << 20];
+	int file = open(path, O_RDWR | O_CREAT, 0600);
+
+	if (file < 0 || ftruncate(file, mebibytes << 20))
+		return perror(path), 1;
+	for (;; puts("pass"), fflush(stdout))
+		for (off_t at = 0; at < mebibytes << 20; at += sizeof buffer) {
+			if (pread(file, buffer, sizeof buffer, at) < 0)
+				return perror(path), 1;
+			if (mebibytes_a_second)
+				usleep(1000000 / mebibytes_a_second);
+		}
+}
+
+/* Computes for a while, rests for a while, and repeats. */
+static int spike(long busy_ms, long rest_ms)
+{
+	for (;;) {
+		double until = seconds(CLOCK_THREAD_CPUTIME_ID) + busy_ms / 1e3;
+
+		while (seconds(CLOCK_THREAD_CPUTIME_ID) < until)
+			for (volatile int turn = 0; turn < 100000; turn++)
+				;
+		if (rest_ms)
+			usleep(rest_ms * 1000);
+	}
+	return 0;
+}
+
+/* Each time that somebody has read `trigger`, prints the first line of `shown`. */
+static int follow(const char *trigger, const char *shown, long times)
+{
+	int events = inotify_init();
+	char text[4096];
+
+	if (inotify_add_watch(events, trigger, IN_CLOSE_NOWRITE) < 0)
+		return perror(trigger), 1;
+	while (times-- && read(events, text, sizeof text) > 0) {
+		FILE *file = fopen(shown, "r");
+
+		if (!file || !fgets(text, sizeof text, file))
+			return perror(shown), 1;
+		fclose(file);
+		fputs(text, stdout);
+		fflush(stdout);
+	}
+	return 0;
+}
+
 int main(int count, char **arguments)
 {
 	const char *command = count > 1 ? arguments[1] : "";
@@ -64,8 +135,17 @@ int main(int count, char **arguments)
 		return mempolicy();
 	if (!strcmp(command, "hold") && count == 3)
 		return hold(atol(arguments[2]));
+	if (!strcmp(command, "grow") && count == 3)
+		return grow(atol(arguments[2]));
+	if (!strcmp(command, "reread") && count == 5)
+		return reread(arguments[2], atol(arguments[3]), atol(arguments[4]));
+	if (!strcmp(command, "spike") && count == 4)
+		return spike(atol(arguments[2]), atol(arguments[3]));
+	if (!strcmp(command, "follow") && count == 5)
+		return follow(arguments[2], arguments[3], atol(arguments[4]));
 	if (!strcmp(command, "pause"))
 		return pause();
-	fputs("usage: probe cookies THREAD... | mempolicy | hold MIB | pause\n", stderr);
+	fputs("usage: probe cookies THREAD... | mempolicy | hold MIB | pause | grow MIB_A_SECOND\n"
+	      "  | reread FILE MIB MIB_A_SECOND | spike BUSY_MS REST_MS | follow TRIGGER SHOWN TIMES\n", stderr);
 	return 2;
 }
