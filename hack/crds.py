@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from cotenant.api import membercluster, nodeslo
+from cotenant.api import colocation_profile, membercluster, nodemetric, nodeslo
 
 ROOT = Path(__file__).resolve().parent.parent
 # Helm reads no file outside the chart, and a wheel holds no links, so the chart has copies.
@@ -20,7 +20,7 @@ class Dumper(yaml.SafeDumper):
 
 def main() -> int:
     stale = []
-    for crd in (nodeslo.crd(), membercluster.crd()):
+    for crd in (nodeslo.crd(), nodemetric.crd(), colocation_profile.crd(), membercluster.crd()):
         text = HEADER + yaml.dump(crd, Dumper=Dumper, sort_keys=False, width=120)
         for path in (folder / f"{crd['metadata']['name']}.yaml" for folder in FOLDERS):
             if path.exists() and path.read_text() == text:

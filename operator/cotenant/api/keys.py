@@ -9,19 +9,29 @@ MANAGER_LEASE = "cotenant-manager"
 BATCH_CPU = "kubernetes.io/batch-cpu"
 BATCH_MEMORY = "kubernetes.io/batch-memory"
 BATCH_RESOURCES = (BATCH_CPU, BATCH_MEMORY)
+MID_CPU = "kubernetes.io/mid-cpu"
+MID_MEMORY = "kubernetes.io/mid-memory"
+LENT_RESOURCES = (*BATCH_RESOURCES, MID_CPU, MID_MEMORY)
 OLD_BATCH_NAMES = {"koordinator.sh/batch-cpu": BATCH_CPU, "koordinator.sh/batch-memory": BATCH_MEMORY}
 
 # Pod labels.
 QOS_CLASS = "koordinator.sh/qosClass"
 PRIORITY_CLASS = "koordinator.sh/priority-class"
+SUB_PRIORITY = "koordinator.sh/priority"
+EVICTION_ENABLED = "koordinator.sh/eviction-enabled"
 CORE_SCHED_GROUP_ID = "koordinator.sh/core-sched-group-id"
 CORE_SCHED_POLICY = "koordinator.sh/core-sched-policy"
 
 # Pod annotations.
 EXTENDED_RESOURCE_SPEC = "node.koordinator.sh/extended-resource-spec"
 MEMORY_QOS = "koordinator.sh/memoryQOS"
+EVICTION_POLICY = "koordinator.sh/eviction-policy"
 RESOURCE_STATUS = "scheduling.koordinator.sh/resource-status"
 
 # Node annotations.
 NETWORK_BANDWIDTH = "node.koordinator.sh/network-bandwidth"
+COLOCATION_STRATEGY = "node.koordinator.sh/colocation-strategy"
+NODE_RESERVATION = "node.koordinator.sh/reservation"
+THIRD_PARTY_ALLOCATIONS = "node.koordinator.sh/thirdPartyAllocations"
+ORIGIN_ALLOCATABLE = "node.koordinator.sh/originExtendedAllocatable"
 CPU_NORMALIZATION_RATIO = "node.koordinator.sh/cpu-normalization-ratio"

@@ -58,4 +58,8 @@ VALIDATING_WEBHOOKS = Resource(
     False,
 )
 NODE_SLOS = Resource("slo.koordinator.sh", "v1alpha1", "nodeslos", "NodeSLO", False)
+NODE_METRICS = Resource("slo.koordinator.sh", "v1alpha1", "nodemetrics", "NodeMetric", False)
+COLOCATION_PROFILES = Resource(
+    "config.koordinator.sh", "v1alpha1", "clustercolocationprofiles", "ClusterColocationProfile", False
+)
 MEMBER_CLUSTERS = Resource("fleet.cotenant.dev", "v1alpha1", "memberclusters", "MemberCluster", False)

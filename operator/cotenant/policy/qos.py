@@ -29,6 +29,8 @@ class Priority(StrEnum):
     FREE = "koord-free"
 
 
+BORROWING_PRIORITIES = frozenset({Priority.BATCH, Priority.FREE})  # They run on what others leave idle.
+
 _QOS_BY_NAME = {qos.value: qos for qos in QoS}
 _QOS_BY_KUBE_CLASS = {
     KubeClass.GUARANTEED: QoS.LSR,
@@ -37,6 +39,7 @@ _QOS_BY_KUBE_CLASS = {
 }
 _PRIORITY_BY_NAME = {priority.value: priority for priority in Priority}
 _PRIORITY_BY_THOUSAND = {9: Priority.PROD, 7: Priority.MID, 5: Priority.BATCH, 3: Priority.FREE}
+_MIDDLE_OF_BAND = {priority: thousand * 1000 + 500 for thousand, priority in _PRIORITY_BY_THOUSAND.items()}
 
 
 def kube_class(spec: Mapping[str, Any]) -> KubeClass:
@@ -68,6 +71,18 @@ def declared_priority(labels: Mapping[str, str], priority: int | None) -> Priori
     if keys.PRIORITY_CLASS in labels:
         return _PRIORITY_BY_NAME.get(labels[keys.PRIORITY_CLASS])
     return _PRIORITY_BY_THOUSAND.get((priority or 0) // 1000)
+
+
+def effective_priority(
+    labels: Mapping[str, str], priority: int | None, kubernetes_class: KubeClass
+) -> Priority:
+    best_effort = effective_qos(labels, kubernetes_class) is QoS.BE
+    return declared_priority(labels, priority) or (Priority.BATCH if best_effort else Priority.PROD)
+
+
+def priority_value(labels: Mapping[str, str], priority: int | None, kubernetes_class: KubeClass) -> int:
+    """Return `spec.priority`. 0 stands for the middle of the pod's band, or a service would rank lowest."""
+    return priority or _MIDDLE_OF_BAND[effective_priority(labels, priority, kubernetes_class)]
 
 
 def _cpu_and_memory(holder: Mapping[str, Any]) -> list[tuple[object, object]]:

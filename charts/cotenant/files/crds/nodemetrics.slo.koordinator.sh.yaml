@@ -1,0 +1,1524 @@
+# Generated from operator/cotenant/api by `make crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodemetrics.slo.koordinator.sh
+spec:
+  group: slo.koordinator.sh
+  names:
+    kind: NodeMetric
+    listKind: NodeMetricList
+    plural: nodemetrics
+    singular: nodemetric
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: CPU
+      type: string
+      jsonPath: .status.nodeMetric.nodeUsage.resources.cpu
+    - name: Memory
+      type: string
+      jsonPath: .status.nodeMetric.nodeUsage.resources.memory
+    - name: Reported
+      type: date
+      jsonPath: .status.updateTime
+    - name: Eviction
+      type: string
+      jsonPath: .status.evictionRequests[*].kind
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: What the Node of the same name uses. The manager writes the spec, and the node's agent reports.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              metricCollectPolicy:
+                properties:
+                  aggregateDurationSeconds:
+                    type: integer
+                    description: The time over which usage is averaged.
+                    format: int64
+                  reportIntervalSeconds:
+                    type: integer
+                    description: The time between reports.
+                    format: int64
+                  nodeAggregatePolicy:
+                    properties:
+                      durations:
+                        items:
+                          type: string
+                        type: array
+                        description: The windows of the percentiles.
+                    type: object
+                    description: Which percentiles are reported.
+                  nodeMemoryCollectPolicy:
+                    enum:
+                    - usageWithHotPageCache
+                    - usageWithoutPageCache
+                    - usageWithPageCache
+                    type: string
+                    description: Whether page cache counts as used.
+                type: object
+                description: How the node measures. From the key colocation-config.
+            type: object
+            description: How the node should measure.
+          status:
+            properties:
+              updateTime:
+                format: date-time
+                type: string
+                description: When the node last reported its usage.
+              nodeMetric:
+                properties:
+                  nodeUsage:
+                    properties:
+                      resources:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                        description: cpu and memory.
+                      devices:
+                        items:
+                          properties:
+                            type:
+                              type: string
+                            id:
+                              type: string
+                            labels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            minor:
+                              format: int32
+                              type: integer
+                            moduleID:
+                              format: int32
+                              type: integer
+                            health:
+                              default: false
+                              type: boolean
+                            resources:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            topology:
+                              properties:
+                                socketID:
+                                  format: int32
+                                  type: integer
+                                nodeID:
+                                  format: int32
+                                  type: integer
+                                pcieID:
+                                  type: string
+                                busID:
+                                  type: string
+                              required:
+                              - socketID
+                              - nodeID
+                              - pcieID
+                              type: object
+                            vfGroups:
+                              items:
+                                properties:
+                                  labels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  vfs:
+                                    items:
+                                      properties:
+                                        minor:
+                                          format: int32
+                                          type: integer
+                                        busID:
+                                          type: string
+                                      required:
+                                      - minor
+                                      type: object
+                                    type: array
+                                type: object
+                              type: array
+                            conditions:
+                              items:
+                                properties:
+                                  type:
+                                    description: What the condition is about.
+                                    type: string
+                                  status:
+                                    description: Whether it holds.
+                                    enum:
+                                    - 'True'
+                                    - 'False'
+                                    - Unknown
+                                    type: string
+                                  reason:
+                                    description: Why, as one CamelCase word for programs.
+                                    type: string
+                                  message:
+                                    description: Why, for people.
+                                    maxLength: 32768
+                                    type: string
+                                  lastTransitionTime:
+                                    description: When the status last changed.
+                                    format: date-time
+                                    type: string
+                                  observedGeneration:
+                                    minimum: 0
+                                    type: integer
+                                    description: The generation of the spec that was looked at. At least 0.
+                                    format: int64
+                                required:
+                                - type
+                                - status
+                                - reason
+                                - message
+                                - lastTransitionTime
+                                type: object
+                              type: array
+                          type: object
+                        type: array
+                        description: Kept for other tools. Cotenant reports none.
+                    type: object
+                    description: All that the node uses.
+                  systemUsage:
+                    properties:
+                      resources:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                        description: cpu and memory.
+                      devices:
+                        items:
+                          properties:
+                            type:
+                              type: string
+                            id:
+                              type: string
+                            labels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            minor:
+                              format: int32
+                              type: integer
+                            moduleID:
+                              format: int32
+                              type: integer
+                            health:
+                              default: false
+                              type: boolean
+                            resources:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            topology:
+                              properties:
+                                socketID:
+                                  format: int32
+                                  type: integer
+                                nodeID:
+                                  format: int32
+                                  type: integer
+                                pcieID:
+                                  type: string
+                                busID:
+                                  type: string
+                              required:
+                              - socketID
+                              - nodeID
+                              - pcieID
+                              type: object
+                            vfGroups:
+                              items:
+                                properties:
+                                  labels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  vfs:
+                                    items:
+                                      properties:
+                                        minor:
+                                          format: int32
+                                          type: integer
+                                        busID:
+                                          type: string
+                                      required:
+                                      - minor
+                                      type: object
+                                    type: array
+                                type: object
+                              type: array
+                            conditions:
+                              items:
+                                properties:
+                                  type:
+                                    description: What the condition is about.
+                                    type: string
+                                  status:
+                                    description: Whether it holds.
+                                    enum:
+                                    - 'True'
+                                    - 'False'
+                                    - Unknown
+                                    type: string
+                                  reason:
+                                    description: Why, as one CamelCase word for programs.
+                                    type: string
+                                  message:
+                                    description: Why, for people.
+                                    maxLength: 32768
+                                    type: string
+                                  lastTransitionTime:
+                                    description: When the status last changed.
+                                    format: date-time
+                                    type: string
+                                  observedGeneration:
+                                    minimum: 0
+                                    type: integer
+                                    description: The generation of the spec that was looked at. At least 0.
+                                    format: int64
+                                required:
+                                - type
+                                - status
+                                - reason
+                                - message
+                                - lastTransitionTime
+                                type: object
+                              type: array
+                          type: object
+                        type: array
+                        description: Kept for other tools. Cotenant reports none.
+                    type: object
+                    description: What is used outside pods and host applications.
+                  aggregatedNodeUsages:
+                    items:
+                      properties:
+                        duration:
+                          type: string
+                          description: The window.
+                        usage:
+                          additionalProperties:
+                            properties:
+                              resources:
+                                additionalProperties:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                  x-kubernetes-int-or-string: true
+                                type: object
+                                description: cpu and memory.
+                              devices:
+                                items:
+                                  properties:
+                                    type:
+                                      type: string
+                                    id:
+                                      type: string
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                    minor:
+                                      format: int32
+                                      type: integer
+                                    moduleID:
+                                      format: int32
+                                      type: integer
+                                    health:
+                                      default: false
+                                      type: boolean
+                                    resources:
+                                      additionalProperties:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                        x-kubernetes-int-or-string: true
+                                      type: object
+                                    topology:
+                                      properties:
+                                        socketID:
+                                          format: int32
+                                          type: integer
+                                        nodeID:
+                                          format: int32
+                                          type: integer
+                                        pcieID:
+                                          type: string
+                                        busID:
+                                          type: string
+                                      required:
+                                      - socketID
+                                      - nodeID
+                                      - pcieID
+                                      type: object
+                                    vfGroups:
+                                      items:
+                                        properties:
+                                          labels:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                          vfs:
+                                            items:
+                                              properties:
+                                                minor:
+                                                  format: int32
+                                                  type: integer
+                                                busID:
+                                                  type: string
+                                              required:
+                                              - minor
+                                              type: object
+                                            type: array
+                                        type: object
+                                      type: array
+                                    conditions:
+                                      items:
+                                        properties:
+                                          type:
+                                            description: What the condition is about.
+                                            type: string
+                                          status:
+                                            description: Whether it holds.
+                                            enum:
+                                            - 'True'
+                                            - 'False'
+                                            - Unknown
+                                            type: string
+                                          reason:
+                                            description: Why, as one CamelCase word for programs.
+                                            type: string
+                                          message:
+                                            description: Why, for people.
+                                            maxLength: 32768
+                                            type: string
+                                          lastTransitionTime:
+                                            description: When the status last changed.
+                                            format: date-time
+                                            type: string
+                                          observedGeneration:
+                                            minimum: 0
+                                            type: integer
+                                            description: The generation of the spec that was looked at. At least 0.
+                                            format: int64
+                                        required:
+                                        - type
+                                        - status
+                                        - reason
+                                        - message
+                                        - lastTransitionTime
+                                        type: object
+                                      type: array
+                                  type: object
+                                type: array
+                                description: Kept for other tools. Cotenant reports none.
+                            type: object
+                          type: object
+                          description: By avg, p50, p90, p95 and p99.
+                      type: object
+                    type: array
+                    description: Percentiles of nodeUsage.
+                  aggregatedSystemUsages:
+                    items:
+                      properties:
+                        duration:
+                          type: string
+                          description: The window.
+                        usage:
+                          additionalProperties:
+                            properties:
+                              resources:
+                                additionalProperties:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                  x-kubernetes-int-or-string: true
+                                type: object
+                                description: cpu and memory.
+                              devices:
+                                items:
+                                  properties:
+                                    type:
+                                      type: string
+                                    id:
+                                      type: string
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                    minor:
+                                      format: int32
+                                      type: integer
+                                    moduleID:
+                                      format: int32
+                                      type: integer
+                                    health:
+                                      default: false
+                                      type: boolean
+                                    resources:
+                                      additionalProperties:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                        x-kubernetes-int-or-string: true
+                                      type: object
+                                    topology:
+                                      properties:
+                                        socketID:
+                                          format: int32
+                                          type: integer
+                                        nodeID:
+                                          format: int32
+                                          type: integer
+                                        pcieID:
+                                          type: string
+                                        busID:
+                                          type: string
+                                      required:
+                                      - socketID
+                                      - nodeID
+                                      - pcieID
+                                      type: object
+                                    vfGroups:
+                                      items:
+                                        properties:
+                                          labels:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                          vfs:
+                                            items:
+                                              properties:
+                                                minor:
+                                                  format: int32
+                                                  type: integer
+                                                busID:
+                                                  type: string
+                                              required:
+                                              - minor
+                                              type: object
+                                            type: array
+                                        type: object
+                                      type: array
+                                    conditions:
+                                      items:
+                                        properties:
+                                          type:
+                                            description: What the condition is about.
+                                            type: string
+                                          status:
+                                            description: Whether it holds.
+                                            enum:
+                                            - 'True'
+                                            - 'False'
+                                            - Unknown
+                                            type: string
+                                          reason:
+                                            description: Why, as one CamelCase word for programs.
+                                            type: string
+                                          message:
+                                            description: Why, for people.
+                                            maxLength: 32768
+                                            type: string
+                                          lastTransitionTime:
+                                            description: When the status last changed.
+                                            format: date-time
+                                            type: string
+                                          observedGeneration:
+                                            minimum: 0
+                                            type: integer
+                                            description: The generation of the spec that was looked at. At least 0.
+                                            format: int64
+                                        required:
+                                        - type
+                                        - status
+                                        - reason
+                                        - message
+                                        - lastTransitionTime
+                                        type: object
+                                      type: array
+                                  type: object
+                                type: array
+                                description: Kept for other tools. Cotenant reports none.
+                            type: object
+                          type: object
+                          description: By avg, p50, p90, p95 and p99.
+                      type: object
+                    type: array
+                    description: Percentiles of systemUsage.
+                  numaUsages:
+                    items:
+                      properties:
+                        numaNodeID:
+                          format: int32
+                          type: integer
+                        nodeUsage:
+                          properties:
+                            resources:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                              description: cpu and memory.
+                            devices:
+                              items:
+                                properties:
+                                  type:
+                                    type: string
+                                  id:
+                                    type: string
+                                  labels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  minor:
+                                    format: int32
+                                    type: integer
+                                  moduleID:
+                                    format: int32
+                                    type: integer
+                                  health:
+                                    default: false
+                                    type: boolean
+                                  resources:
+                                    additionalProperties:
+                                      anyOf:
+                                      - type: integer
+                                      - type: string
+                                      pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                      x-kubernetes-int-or-string: true
+                                    type: object
+                                  topology:
+                                    properties:
+                                      socketID:
+                                        format: int32
+                                        type: integer
+                                      nodeID:
+                                        format: int32
+                                        type: integer
+                                      pcieID:
+                                        type: string
+                                      busID:
+                                        type: string
+                                    required:
+                                    - socketID
+                                    - nodeID
+                                    - pcieID
+                                    type: object
+                                  vfGroups:
+                                    items:
+                                      properties:
+                                        labels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        vfs:
+                                          items:
+                                            properties:
+                                              minor:
+                                                format: int32
+                                                type: integer
+                                              busID:
+                                                type: string
+                                            required:
+                                            - minor
+                                            type: object
+                                          type: array
+                                      type: object
+                                    type: array
+                                  conditions:
+                                    items:
+                                      properties:
+                                        type:
+                                          description: What the condition is about.
+                                          type: string
+                                        status:
+                                          description: Whether it holds.
+                                          enum:
+                                          - 'True'
+                                          - 'False'
+                                          - Unknown
+                                          type: string
+                                        reason:
+                                          description: Why, as one CamelCase word for programs.
+                                          type: string
+                                        message:
+                                          description: Why, for people.
+                                          maxLength: 32768
+                                          type: string
+                                        lastTransitionTime:
+                                          description: When the status last changed.
+                                          format: date-time
+                                          type: string
+                                        observedGeneration:
+                                          minimum: 0
+                                          type: integer
+                                          description: The generation of the spec that was looked at. At least 0.
+                                          format: int64
+                                      required:
+                                      - type
+                                      - status
+                                      - reason
+                                      - message
+                                      - lastTransitionTime
+                                      type: object
+                                    type: array
+                                type: object
+                              type: array
+                              description: Kept for other tools. Cotenant reports none.
+                          type: object
+                        systemUsage:
+                          properties:
+                            resources:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                              description: cpu and memory.
+                            devices:
+                              items:
+                                properties:
+                                  type:
+                                    type: string
+                                  id:
+                                    type: string
+                                  labels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  minor:
+                                    format: int32
+                                    type: integer
+                                  moduleID:
+                                    format: int32
+                                    type: integer
+                                  health:
+                                    default: false
+                                    type: boolean
+                                  resources:
+                                    additionalProperties:
+                                      anyOf:
+                                      - type: integer
+                                      - type: string
+                                      pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                      x-kubernetes-int-or-string: true
+                                    type: object
+                                  topology:
+                                    properties:
+                                      socketID:
+                                        format: int32
+                                        type: integer
+                                      nodeID:
+                                        format: int32
+                                        type: integer
+                                      pcieID:
+                                        type: string
+                                      busID:
+                                        type: string
+                                    required:
+                                    - socketID
+                                    - nodeID
+                                    - pcieID
+                                    type: object
+                                  vfGroups:
+                                    items:
+                                      properties:
+                                        labels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        vfs:
+                                          items:
+                                            properties:
+                                              minor:
+                                                format: int32
+                                                type: integer
+                                              busID:
+                                                type: string
+                                            required:
+                                            - minor
+                                            type: object
+                                          type: array
+                                      type: object
+                                    type: array
+                                  conditions:
+                                    items:
+                                      properties:
+                                        type:
+                                          description: What the condition is about.
+                                          type: string
+                                        status:
+                                          description: Whether it holds.
+                                          enum:
+                                          - 'True'
+                                          - 'False'
+                                          - Unknown
+                                          type: string
+                                        reason:
+                                          description: Why, as one CamelCase word for programs.
+                                          type: string
+                                        message:
+                                          description: Why, for people.
+                                          maxLength: 32768
+                                          type: string
+                                        lastTransitionTime:
+                                          description: When the status last changed.
+                                          format: date-time
+                                          type: string
+                                        observedGeneration:
+                                          minimum: 0
+                                          type: integer
+                                          description: The generation of the spec that was looked at. At least 0.
+                                          format: int64
+                                      required:
+                                      - type
+                                      - status
+                                      - reason
+                                      - message
+                                      - lastTransitionTime
+                                      type: object
+                                    type: array
+                                type: object
+                              type: array
+                              description: Kept for other tools. Cotenant reports none.
+                          type: object
+                      required:
+                      - numaNodeID
+                      type: object
+                    type: array
+                    description: Kept for other tools. Cotenant reports none.
+                type: object
+                description: What the node uses.
+              podsMetric:
+                items:
+                  properties:
+                    namespace:
+                      type: string
+                      description: The pod's namespace.
+                    name:
+                      type: string
+                      description: The pod's name.
+                    podUsage:
+                      properties:
+                        resources:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                            x-kubernetes-int-or-string: true
+                          type: object
+                          description: cpu and memory.
+                        devices:
+                          items:
+                            properties:
+                              type:
+                                type: string
+                              id:
+                                type: string
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              minor:
+                                format: int32
+                                type: integer
+                              moduleID:
+                                format: int32
+                                type: integer
+                              health:
+                                default: false
+                                type: boolean
+                              resources:
+                                additionalProperties:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                  x-kubernetes-int-or-string: true
+                                type: object
+                              topology:
+                                properties:
+                                  socketID:
+                                    format: int32
+                                    type: integer
+                                  nodeID:
+                                    format: int32
+                                    type: integer
+                                  pcieID:
+                                    type: string
+                                  busID:
+                                    type: string
+                                required:
+                                - socketID
+                                - nodeID
+                                - pcieID
+                                type: object
+                              vfGroups:
+                                items:
+                                  properties:
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                    vfs:
+                                      items:
+                                        properties:
+                                          minor:
+                                            format: int32
+                                            type: integer
+                                          busID:
+                                            type: string
+                                        required:
+                                        - minor
+                                        type: object
+                                      type: array
+                                  type: object
+                                type: array
+                              conditions:
+                                items:
+                                  properties:
+                                    type:
+                                      description: What the condition is about.
+                                      type: string
+                                    status:
+                                      description: Whether it holds.
+                                      enum:
+                                      - 'True'
+                                      - 'False'
+                                      - Unknown
+                                      type: string
+                                    reason:
+                                      description: Why, as one CamelCase word for programs.
+                                      type: string
+                                    message:
+                                      description: Why, for people.
+                                      maxLength: 32768
+                                      type: string
+                                    lastTransitionTime:
+                                      description: When the status last changed.
+                                      format: date-time
+                                      type: string
+                                    observedGeneration:
+                                      minimum: 0
+                                      type: integer
+                                      description: The generation of the spec that was looked at. At least 0.
+                                      format: int64
+                                  required:
+                                  - type
+                                  - status
+                                  - reason
+                                  - message
+                                  - lastTransitionTime
+                                  type: object
+                                type: array
+                            type: object
+                          type: array
+                          description: Kept for other tools. Cotenant reports none.
+                      type: object
+                      description: What it uses.
+                    priority:
+                      type: string
+                      description: Its priority class, such as koord-prod.
+                    qos:
+                      type: string
+                      description: Its QoS class, such as LS.
+                    extensions:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: Free-form figures of other tools.
+                  type: object
+                type: array
+                description: What each pod uses.
+              hostApplicationMetric:
+                items:
+                  properties:
+                    name:
+                      type: string
+                      description: The application's name.
+                    usage:
+                      properties:
+                        resources:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                            x-kubernetes-int-or-string: true
+                          type: object
+                          description: cpu and memory.
+                        devices:
+                          items:
+                            properties:
+                              type:
+                                type: string
+                              id:
+                                type: string
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              minor:
+                                format: int32
+                                type: integer
+                              moduleID:
+                                format: int32
+                                type: integer
+                              health:
+                                default: false
+                                type: boolean
+                              resources:
+                                additionalProperties:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                  x-kubernetes-int-or-string: true
+                                type: object
+                              topology:
+                                properties:
+                                  socketID:
+                                    format: int32
+                                    type: integer
+                                  nodeID:
+                                    format: int32
+                                    type: integer
+                                  pcieID:
+                                    type: string
+                                  busID:
+                                    type: string
+                                required:
+                                - socketID
+                                - nodeID
+                                - pcieID
+                                type: object
+                              vfGroups:
+                                items:
+                                  properties:
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                    vfs:
+                                      items:
+                                        properties:
+                                          minor:
+                                            format: int32
+                                            type: integer
+                                          busID:
+                                            type: string
+                                        required:
+                                        - minor
+                                        type: object
+                                      type: array
+                                  type: object
+                                type: array
+                              conditions:
+                                items:
+                                  properties:
+                                    type:
+                                      description: What the condition is about.
+                                      type: string
+                                    status:
+                                      description: Whether it holds.
+                                      enum:
+                                      - 'True'
+                                      - 'False'
+                                      - Unknown
+                                      type: string
+                                    reason:
+                                      description: Why, as one CamelCase word for programs.
+                                      type: string
+                                    message:
+                                      description: Why, for people.
+                                      maxLength: 32768
+                                      type: string
+                                    lastTransitionTime:
+                                      description: When the status last changed.
+                                      format: date-time
+                                      type: string
+                                    observedGeneration:
+                                      minimum: 0
+                                      type: integer
+                                      description: The generation of the spec that was looked at. At least 0.
+                                      format: int64
+                                  required:
+                                  - type
+                                  - status
+                                  - reason
+                                  - message
+                                  - lastTransitionTime
+                                  type: object
+                                type: array
+                            type: object
+                          type: array
+                          description: Kept for other tools. Cotenant reports none.
+                      type: object
+                      description: What it uses.
+                    priority:
+                      type: string
+                      description: Its priority class.
+                    qos:
+                      type: string
+                      description: Its QoS class.
+                  type: object
+                type: array
+                description: What each host application uses.
+              prodReclaimableMetric:
+                properties:
+                  resource:
+                    properties:
+                      resources:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                        description: cpu and memory.
+                      devices:
+                        items:
+                          properties:
+                            type:
+                              type: string
+                            id:
+                              type: string
+                            labels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            minor:
+                              format: int32
+                              type: integer
+                            moduleID:
+                              format: int32
+                              type: integer
+                            health:
+                              default: false
+                              type: boolean
+                            resources:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            topology:
+                              properties:
+                                socketID:
+                                  format: int32
+                                  type: integer
+                                nodeID:
+                                  format: int32
+                                  type: integer
+                                pcieID:
+                                  type: string
+                                busID:
+                                  type: string
+                              required:
+                              - socketID
+                              - nodeID
+                              - pcieID
+                              type: object
+                            vfGroups:
+                              items:
+                                properties:
+                                  labels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  vfs:
+                                    items:
+                                      properties:
+                                        minor:
+                                          format: int32
+                                          type: integer
+                                        busID:
+                                          type: string
+                                      required:
+                                      - minor
+                                      type: object
+                                    type: array
+                                type: object
+                              type: array
+                            conditions:
+                              items:
+                                properties:
+                                  type:
+                                    description: What the condition is about.
+                                    type: string
+                                  status:
+                                    description: Whether it holds.
+                                    enum:
+                                    - 'True'
+                                    - 'False'
+                                    - Unknown
+                                    type: string
+                                  reason:
+                                    description: Why, as one CamelCase word for programs.
+                                    type: string
+                                  message:
+                                    description: Why, for people.
+                                    maxLength: 32768
+                                    type: string
+                                  lastTransitionTime:
+                                    description: When the status last changed.
+                                    format: date-time
+                                    type: string
+                                  observedGeneration:
+                                    minimum: 0
+                                    type: integer
+                                    description: The generation of the spec that was looked at. At least 0.
+                                    format: int64
+                                required:
+                                - type
+                                - status
+                                - reason
+                                - message
+                                - lastTransitionTime
+                                type: object
+                              type: array
+                          type: object
+                        type: array
+                        description: Kept for other tools. Cotenant reports none.
+                    type: object
+                    description: The predicted amounts.
+                type: object
+                description: What services are predicted to leave idle. Cotenant predicts nothing, and lends this if it is
+                  set.
+              prodPeakMetric:
+                properties:
+                  resource:
+                    properties:
+                      resources:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                        description: cpu and memory.
+                      devices:
+                        items:
+                          properties:
+                            type:
+                              type: string
+                            id:
+                              type: string
+                            labels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            minor:
+                              format: int32
+                              type: integer
+                            moduleID:
+                              format: int32
+                              type: integer
+                            health:
+                              default: false
+                              type: boolean
+                            resources:
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            topology:
+                              properties:
+                                socketID:
+                                  format: int32
+                                  type: integer
+                                nodeID:
+                                  format: int32
+                                  type: integer
+                                pcieID:
+                                  type: string
+                                busID:
+                                  type: string
+                              required:
+                              - socketID
+                              - nodeID
+                              - pcieID
+                              type: object
+                            vfGroups:
+                              items:
+                                properties:
+                                  labels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  vfs:
+                                    items:
+                                      properties:
+                                        minor:
+                                          format: int32
+                                          type: integer
+                                        busID:
+                                          type: string
+                                      required:
+                                      - minor
+                                      type: object
+                                    type: array
+                                type: object
+                              type: array
+                            conditions:
+                              items:
+                                properties:
+                                  type:
+                                    description: What the condition is about.
+                                    type: string
+                                  status:
+                                    description: Whether it holds.
+                                    enum:
+                                    - 'True'
+                                    - 'False'
+                                    - Unknown
+                                    type: string
+                                  reason:
+                                    description: Why, as one CamelCase word for programs.
+                                    type: string
+                                  message:
+                                    description: Why, for people.
+                                    maxLength: 32768
+                                    type: string
+                                  lastTransitionTime:
+                                    description: When the status last changed.
+                                    format: date-time
+                                    type: string
+                                  observedGeneration:
+                                    minimum: 0
+                                    type: integer
+                                    description: The generation of the spec that was looked at. At least 0.
+                                    format: int64
+                                required:
+                                - type
+                                - status
+                                - reason
+                                - message
+                                - lastTransitionTime
+                                type: object
+                              type: array
+                          type: object
+                        type: array
+                        description: Kept for other tools. Cotenant reports none.
+                    type: object
+                    description: The predicted amounts.
+                type: object
+                description: Kept for other tools. Cotenant predicts nothing.
+              evictionRequests:
+                items:
+                  properties:
+                    kind:
+                      enum:
+                      - BEMemoryEvict
+                      - BECPUEvict
+                      - MemoryEvict
+                      - CPUEvict
+                      - MemoryAllocatableEvict
+                      - CPUAllocatableEvict
+                      type: string
+                      description: The rule that asks.
+                    id:
+                      description: New for each request. Each is answered once.
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    time:
+                      description: When the node measured. A request older than 30 seconds is not acted on.
+                      format: date-time
+                      type: string
+                    amount:
+                      description: 'How much to free: bytes for the memory kinds, milli-cores for the CPU kinds. At least
+                        1.'
+                      minimum: 1
+                      type: integer
+                      format: int64
+                    message:
+                      description: The figures that led to the request.
+                      maxLength: 512
+                      type: string
+                    candidates:
+                      description: The pods that may go, the first to go first. Later ones stand in for those that cannot.
+                      items:
+                        properties:
+                          namespace:
+                            description: The pod's namespace.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The pod's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          uid:
+                            description: The pod's UID. Another pod of the same name is never taken.
+                            maxLength: 64
+                            minLength: 1
+                            type: string
+                          frees:
+                            description: What its eviction gives back, in the unit of the request's amount. At least 0.
+                            minimum: 0
+                            type: integer
+                            format: int64
+                        required:
+                        - namespace
+                        - name
+                        - uid
+                        - frees
+                        type: object
+                      maxItems: 64
+                      type: array
+                  required:
+                  - kind
+                  - id
+                  - time
+                  - amount
+                  - message
+                  - candidates
+                  type: object
+                type: array
+                description: The evictions that the node's agent asks for, at most one of each kind.
+                x-kubernetes-list-map-keys:
+                - kind
+                x-kubernetes-list-type: map
+              evictionAnswers:
+                items:
+                  properties:
+                    kind:
+                      enum:
+                      - BEMemoryEvict
+                      - BECPUEvict
+                      - MemoryEvict
+                      - CPUEvict
+                      - MemoryAllocatableEvict
+                      - CPUAllocatableEvict
+                      type: string
+                      description: The kind of the request.
+                    id:
+                      description: The id of the request.
+                      type: string
+                    time:
+                      description: When the manager answered.
+                      format: date-time
+                      type: string
+                    outcome:
+                      description: 'Freed: enough pods are going. Short: the candidates ran out. RateLimited: the cluster''s
+                        limit was reached. KindNotAllowed: the chart value eviction.kinds lacks this kind. Expired: the request
+                        was too old.'
+                      enum:
+                      - Freed
+                      - Short
+                      - RateLimited
+                      - KindNotAllowed
+                      - Expired
+                      type: string
+                    freed:
+                      description: What the pods that are going give back.
+                      type: integer
+                      format: int64
+                    pods:
+                      description: The candidates that were looked at.
+                      items:
+                        properties:
+                          namespace:
+                            description: The pod's namespace.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The pod's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          uid:
+                            description: The pod's UID. Another pod of the same name is never taken.
+                            maxLength: 64
+                            minLength: 1
+                            type: string
+                          fate:
+                            description: What became of the pod.
+                            enum:
+                            - Evicted
+                            - WouldEvict
+                            - Leaving
+                            - Gone
+                            - Spared
+                            - DisruptionBudget
+                            - Failed
+                            type: string
+                          message:
+                            type: string
+                            description: Why it stays, if it does.
+                        required:
+                        - namespace
+                        - name
+                        - uid
+                        - fate
+                        type: object
+                      maxItems: 64
+                      type: array
+                  required:
+                  - kind
+                  - id
+                  - time
+                  - outcome
+                  - freed
+                  - pods
+                  type: object
+                type: array
+                description: What the manager did about the last request of each kind.
+                x-kubernetes-list-map-keys:
+                - kind
+                x-kubernetes-list-type: map
+            type: object
+            description: What it measured.
+        type: object

@@ -1,0 +1,108 @@
+"""The lending settings of one node: defaults < cluster < node entry < Node annotation < Node labels."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, get_args
+
+from cotenant.api import keys, nodemetric
+from cotenant.api.amount import Amount
+from cotenant.api.config import ColocationStrategy
+from cotenant.api.errors import InvalidField, quoted
+from cotenant.api.lending_annotations import parse_reservation, parse_third_party_batch, read_node_annotation
+from cotenant.api.objects import Object, overlay
+from cotenant.policy.config import KeyConfig
+
+ANNOTATIONS = (keys.COLOCATION_STRATEGY, keys.NODE_RESERVATION, keys.THIRD_PARTY_ALLOCATIONS)
+
+DEFAULTS: Object = {
+    "enable": False,
+    "cpuReclaimThresholdPercent": 60,
+    "memoryReclaimThresholdPercent": 65,
+    "cpuCalculatePolicy": "usage",
+    "memoryCalculatePolicy": "usage",
+    "degradeTimeMinutes": 15,
+    "updateTimeThresholdSeconds": 300,
+    "resourceDiffThreshold": 0.1,
+    "metricAggregateDurationSeconds": nodemetric.DEFAULT_AGGREGATE_SECONDS,
+    "metricReportIntervalSeconds": nodemetric.DEFAULT_REPORT_SECONDS,
+    "metricAggregatePolicy": {"durations": list(nodemetric.DEFAULT_DURATIONS)},
+    "metricMemoryCollectPolicy": nodemetric.DEFAULT_MEMORY_POLICY,
+    "midCPUThresholdPercent": 100,
+    "midMemoryThresholdPercent": 100,
+    "midUnallocatedPercent": 0,
+    "midStaticCPUReservedPercent": 0,
+    "midStaticMemoryReservedPercent": 0,
+}
+_RATIO_LABELS = {
+    "node.koordinator.sh/cpu-reclaim-ratio": "cpuReclaimThresholdPercent",
+    "node.koordinator.sh/memory-reclaim-ratio": "memoryReclaimThresholdPercent",
+    "node.koordinator.sh/mid-static-cpu-reserved-ratio": "midStaticCPUReservedPercent",
+    "node.koordinator.sh/mid-static-memory-reserved-ratio": "midStaticMemoryReservedPercent",
+}
+_RATIO = re.compile(r"[0-9]{1,9}(\.[0-9]{1,50})?([eE]-?[0-9])?")
+
+
+@dataclass(frozen=True)
+class LendingSettings:
+    strategy: Mapping[str, Any]  # The fields of colocation-config, with every default filled in.
+    reserved: Amount
+    third_party: Amount
+    mistakes: tuple[InvalidField, ...]  # What is wrong on the Node, and ignored.
+
+
+def lending_settings(
+    config: KeyConfig, *, node: str, labels: Mapping[str, str], annotations: Mapping[str, str]
+) -> LendingSettings:
+    matching = config.matching(labels)
+    strategy = overlay(DEFAULTS, matching[0].strategy if matching else config.cluster)
+    reserved = third_party = Amount()
+    mistakes = []
+    for key in ANNOTATIONS:
+        if not (text := annotations.get(key)):
+            continue
+        try:
+            if key == keys.NODE_RESERVATION:
+                reserved = parse_reservation(text, node=node).amount
+            elif key == keys.THIRD_PARTY_ALLOCATIONS:
+                third_party = parse_third_party_batch(text, node=node)
+            else:
+                strategy = overlay(
+                    strategy, read_node_annotation(text, ColocationStrategy, node=node, key=key)
+                )
+        except InvalidField as mistake:
+            mistakes.append(mistake)
+    for label, field in _RATIO_LABELS.items():
+        if label not in labels:
+            continue
+        if _RATIO.fullmatch(labels[label]):
+            strategy[field] = int(Fraction(labels[label]) * 100)
+        else:
+            mistakes.append(_bad_ratio(node, label, labels[label]))
+    # The cluster's switch is the one that turns everything off in an emergency.
+    strategy["enable"] = strategy["enable"] and config.cluster.get("enable", False)
+    return LendingSettings(strategy, reserved, third_party, tuple(mistakes))
+
+
+def nodemetric_spec(settings: LendingSettings) -> Object:
+    strategy = settings.strategy if settings.strategy["enable"] else DEFAULTS
+    memory_policy = strategy["metricMemoryCollectPolicy"]
+    known = memory_policy in get_args(nodemetric.MemoryCollectPolicy)  # The CRD refuses any other.
+    return {
+        "metricCollectPolicy": {
+            "aggregateDurationSeconds": strategy["metricAggregateDurationSeconds"],
+            "reportIntervalSeconds": strategy["metricReportIntervalSeconds"],
+            "nodeAggregatePolicy": strategy["metricAggregatePolicy"],
+            "nodeMemoryCollectPolicy": memory_policy if known else nodemetric.DEFAULT_MEMORY_POLICY,
+        }
+    }
+
+
+def _bad_ratio(node: str, label: str, value: str) -> InvalidField:
+    return InvalidField(
+        obj=f"Node {node}",
+        field=f"label {quoted(label)}",
+        cause=f"{quoted(value)} is not a number, so the label is ignored",
+        remedy='write a ratio such as "0.7"',
+    )
