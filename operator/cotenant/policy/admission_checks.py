@@ -10,7 +10,7 @@ from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.memory_policy import PREFIXES, container_of, is_policy_key, parse_policy
 from cotenant.api.objects import Object, annotations_of
 from cotenant.policy.admission import containers_of
-from cotenant.policy.config import Finding, check_config
+from cotenant.policy.config import ConfigCheck, Finding, check_config
 from cotenant.policy.config_keys import CONFIG_KEYS
 
 
@@ -60,26 +60,26 @@ def check_pod(pod: Object, old_pod: Object | None = None) -> Verdict:
 def check_config_map(config_map: Object, old_config_map: Object | None = None) -> Verdict:
     """Check the config. An error that was there before, in a key that is left as it is, only warns."""
     old_config_map = old_config_map or {}
-    found, warnings = _findings(config_map)
-    known = {str(error) for error in _findings(old_config_map)[0]} if found else set()
+    check = read_config_map(config_map)
+    known = {str(error) for error in read_config_map(old_config_map).errors} if check.errors else set()
     data, old_data = config_map.get("data") or {}, old_config_map.get("data") or {}
     errors, lingering = [], []
-    for error in found:
+    for error in check.errors:
         if str(error) in known and data.get(error.key) == old_data.get(error.key):
             lingering.append(f"still invalid: {error}")
         else:
             errors.append(str(error))
-    return Verdict(tuple(errors), (*lingering, *map(str, warnings)))
+    return Verdict(tuple(errors), (*lingering, *map(str, check.warnings)))
 
 
-def _findings(config_map: Object) -> tuple[list[Finding], list[Finding]]:
+def read_config_map(config_map: Object) -> ConfigCheck:
     check = check_config(config_map.get("data") or {})
     # `kubectl create configmap --from-file` puts a UTF-16 file there, and its key would count as absent.
-    binary = [
+    check.errors += [
         Finding(
             key, "", "it is under binaryData, which is not read", "save it as UTF-8 and put it under data"
         )
         for key in config_map.get("binaryData") or ()
         if key in CONFIG_KEYS
     ]
-    return [*check.errors, *binary], check.warnings
+    return check
