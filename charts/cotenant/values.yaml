@@ -71,7 +71,8 @@ agent:
     limits: {memory: 256Mi}
   # Let `schedIdle` set cpu.idle. A busy node can starve such pods completely.
   allowCpuIdle: false
-  # Kata's default_memory by handler, where it is not the usual 2Gi. Example: {kata-fc: 512Mi}
+  # What a Kata handler's VM needs on top of its containers, such as {kata-qemu: 2Gi}. The pod of a handler
+  # that is not listed gets no memory limit on the host.
   kataGuestMemory: {}
   runcWrapper:
     # Put a wrapper in front of runc, for NUMA memory policy on a containerd that lacks it. Every container

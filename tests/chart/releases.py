@@ -20,7 +20,7 @@ KINDS = (
 def install(cluster, values=None, *flags):
     """Install or upgrade, and wait until the pods are ready."""
     arguments = ("upgrade", "--install", "cotenant", chart_path(), "-n", NAMESPACE, "--create-namespace")
-    return cluster.helm(*arguments, "--wait", "--values=-", *flags, stdin=values or {})
+    return cluster.helm(*arguments, "--wait", "--reset-values", "--values=-", *flags, stdin=values or {})
 
 
 def uninstall(cluster, *flags):

@@ -67,7 +67,9 @@ class SimulatedNodes:
         self._cluster.create(
             objects.node(name, labels={"kubernetes.io/os": "linux", **labels}, status=status)
         )
-        self.host_root(name).mkdir()
+        boot_id = self.host_root(name) / "proc/sys/kernel/random/boot_id"
+        boot_id.parent.mkdir(parents=True)
+        boot_id.write_text("first boot\n")
         self.set_ready(name, True)
 
     def host_root(self, node):
@@ -82,7 +84,7 @@ class SimulatedNodes:
         return "".join(path.read_text() for path in sorted(self.directory.glob(f"{prefix}*.log")))
 
     def _loop(self):
-        while not self._stopping.wait(0.1):
+        while not self._stopping.wait(0.2):
             for pod in self._kubelets_view.list("Pod"):
                 with contextlib.suppress(Refused):  # It has just changed or gone.
                     self._tend({"apiVersion": "v1", "kind": "Pod", **pod})

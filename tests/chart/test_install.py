@@ -9,7 +9,9 @@ from tests.support.waiting import eventually
 CONFIG = {"resource-qos-config": '{"clusterStrategy": {"lsClass": {"memoryQOS": {"enable": true}}}}'}
 KEPT = {
     "ConfigMap/slo-controller-config",
+    "CustomResourceDefinition/clustercolocationprofiles.config.koordinator.sh",
     "CustomResourceDefinition/memberclusters.fleet.cotenant.dev",
+    "CustomResourceDefinition/nodemetrics.slo.koordinator.sh",
     "CustomResourceDefinition/nodeslos.slo.koordinator.sh",
     *(f"PriorityClass/koord-{tier}" for tier in ("prod", "mid", "batch", "free")),
 }
@@ -38,7 +40,7 @@ def test_one_command_installs_a_working_system_and_uninstall_leaves_only_what_us
     nodes.real |= {"manager", "webhook", "fleet"}
     install(member, {"webhook": {"replicas": 1}})
 
-    member.kubectl("-n", NAMESPACE, "patch", "configmap", keys.CONFIG_MAP, "-p", str({"data": CONFIG}))
+    member.kubectl("-n", NAMESPACE, "patch", "configmap", keys.CONFIG_MAP, "-p", f"data: {CONFIG}")
     eventually(lambda: member.get("NodeSLO", "b")["spec"]["resourceQOSStrategy"]["lsClass"])
 
     secret, bundle = member.get("Secret", "cotenant-webhook-tls", namespace=NAMESPACE), ca_bundle(member)

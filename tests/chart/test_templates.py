@@ -132,6 +132,8 @@ def test_observing_renders_nothing_of_koordinators_and_grants_no_write_to_what_i
     }
     assert names(rendered()) - names(rendered(values)) == {
         "ConfigMap/slo-controller-config",
+        "CustomResourceDefinition/clustercolocationprofiles.config.koordinator.sh",
+        "CustomResourceDefinition/nodemetrics.slo.koordinator.sh",
         "CustomResourceDefinition/nodeslos.slo.koordinator.sh",
         "MutatingWebhookConfiguration/cotenant",
         *(f"PriorityClass/koord-{tier}" for tier in ("prod", "mid", "batch", "free")),

@@ -17,13 +17,13 @@ metadata: {name: koord-{{ $tier }}}
 value: {{ $value }}
 description: The rival's.
 {{- end }}
-{{- range $kind := list "NodeSLO" "NodeMetric" }}
+{{- range $kind, $group := dict "NodeSLO" "slo" "NodeMetric" "slo" "ClusterColocationProfile" "config" "Device" "scheduling" }}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: {{ lower $kind }}s.slo.koordinator.sh}
+metadata: {name: {{ lower $kind }}s.{{ $group }}.koordinator.sh}
 spec:
-  group: slo.koordinator.sh
+  group: {{ $group }}.koordinator.sh
   scope: Cluster
   names: {kind: {{ $kind }}, plural: {{ lower $kind }}s}
   versions:
