@@ -61,7 +61,7 @@ class State:
             )
 
     def set_spec(self, spec: Object) -> None:
-        settings = read_settings({name: value for name, value in spec.items() if name != "extensions"})
+        settings = read_settings(spec)
         if settings.spec == self.context.settings.spec:
             return
         for problem in settings.problems:

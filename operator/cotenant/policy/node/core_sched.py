@@ -9,12 +9,17 @@ from cotenant.policy.qos import QoS, declared_qos, effective_qos
 EXPELLER_SUFFIX = "-expeller"
 
 
-def group_of(pod: PodFacts, settings: Settings) -> str | None:
-    """Return the pod's group id, of which the empty one is as good as any, or None for no cookie."""
+def class_of(pod: PodFacts, settings: Settings) -> QoS:
+    """An unlabelled Guaranteed pod falls back on lsClass, unlike in memory QoS."""
     qos = settings_class(effective_qos(pod.labels, pod.kube_class))
     if qos == QoS.LSR and declared_qos(pod.labels) is None and qos not in settings.core_sched:
-        qos = QoS.LS
-    cpu = settings.core_sched.get(qos)
+        return QoS.LS
+    return qos
+
+
+def group_of(pod: PodFacts, settings: Settings) -> str | None:
+    """Return the pod's group id, of which the empty one is as good as any, or None for no cookie."""
+    cpu = settings.core_sched.get(class_of(pod, settings))
     policy = pod.labels.get(keys.CORE_SCHED_POLICY)
     if cpu is None or policy == "none":
         return None

@@ -16,6 +16,11 @@ _SHOWN_AS = {
     Mode.MPOL_PREFERRED_MANY: "prefer (many)",
     Mode.MPOL_WEIGHTED_INTERLEAVE: "weighted interleave",
 }
+_FLAG_SHOWN_AS = {
+    Flag.MPOL_F_STATIC_NODES: "static",
+    Flag.MPOL_F_RELATIVE_NODES: "relative",
+    Flag.MPOL_F_NUMA_BALANCING: "balancing",
+}
 
 
 def obstacle(policy: MemoryPolicy, *, kernel: tuple[int, int], numa_nodes: Collection[int]) -> str | None:
@@ -33,6 +38,12 @@ def obstacle(policy: MemoryPolicy, *, kernel: tuple[int, int], numa_nodes: Colle
     ):
         return f"it names NUMA nodes {policy.node_list}, and this node has memory on {format_id_list(numa_nodes)}"
     return None
+
+
+def describe(policy: MemoryPolicy) -> str:
+    """Spell a policy as numa_maps does."""
+    flags = "|".join(_FLAG_SHOWN_AS[flag] for flag in policy.flags)
+    return _SHOWN_AS[policy.mode] + (f"={flags}" if flags else "") + (f":{policy.node_list}" if policy.nodes else "")
 
 
 def is_in_effect(policy: MemoryPolicy, shown: str) -> bool:

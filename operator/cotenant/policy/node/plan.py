@@ -13,7 +13,7 @@ from cotenant.policy.node.memory_qos import Protection, Values
 from cotenant.policy.node.settings import NO_MEMORY_QOS, MemorySettings, Settings, pod_memory_settings
 from cotenant.policy.qos import KubeClass, QoS, effective_qos
 
-_CLASS_OF_TIER = {files.KUBEPODS: QoS.LSR, files.BURSTABLE: QoS.LS, files.BESTEFFORT: QoS.BE}
+CLASS_OF_TIER = {files.KUBEPODS: QoS.LSR, files.BURSTABLE: QoS.LS, files.BESTEFFORT: QoS.BE}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,7 +93,7 @@ def plan_tiers(pods: Iterable[PodPlan], context: Context) -> dict[str, Values]:
     tiers = {
         tier: memory_qos.protection_values(sums[tier], page=context.choices.page_bytes)
         | memory_qos.priority_values(context.settings.memory[qos])
-        for tier, qos in _CLASS_OF_TIER.items()
+        for tier, qos in CLASS_OF_TIER.items()
     }
     if context.choices.allow_cpu_idle:
         for tier in core_sched.idle_tiers(context.settings):

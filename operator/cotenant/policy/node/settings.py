@@ -42,7 +42,7 @@ _BUILT_IN = {
     QoS.BE: MemorySettings(wmark_ratio=95, wmark_scale_permill=20, wmark_min_adj=50),
     QoS.SYSTEM: NO_MEMORY_QOS,
 }
-_ATTRIBUTES = {str(MemoryQoS.model_fields[name].alias): name for name in MemorySettings.__slots__}
+ATTRIBUTES = {str(MemoryQoS.model_fields[name].alias): name for name in MemorySettings.__slots__}
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +66,9 @@ class Settings:
         return _enabled_blocks(self.spec, name)
 
 
-def read_settings(spec: Any) -> Settings:
-    read = conform(spec, NodeSLOSpec, stored=True)
+def read_settings(spec: Object) -> Settings:
+    ours = {name: value for name, value in spec.items() if name != "extensions"}
+    read = conform(ours, NodeSLOSpec, stored=True)
     spec = read.value
     memory, cpu = _enabled_blocks(spec, "memoryQOS"), _enabled_blocks(spec, "cpuQOS")
     if spec.get("resourceQOSStrategy", {}).get("policies", {}).get("cpuPolicy") != "coreSched":
@@ -112,7 +113,7 @@ def _read_memory_annotation(text: str) -> MemoryAnnotation:
     except InvalidDocument as error:
         return MemoryAnnotation(problem=f"{place} is ignored: {error}")
     for error in read.errors:
-        if not (error.path in _ATTRIBUTES and type(error.value) is int):
+        if not (error.path in ATTRIBUTES and type(error.value) is int):
             return MemoryAnnotation(problem=f"{place} is ignored: {_told(error)}")
     # A number out of range costs only its own field.
     problems = [*read.errors, *read.warnings]
@@ -138,7 +139,7 @@ def pod_memory_settings(settings: Settings, qos: QoS, annotation: MemoryAnnotati
 
 
 def _overlay(base: MemorySettings, fields: Mapping[str, Any]) -> MemorySettings:
-    named = {_ATTRIBUTES[name]: value for name, value in fields.items() if name in _ATTRIBUTES}
+    named = {ATTRIBUTES[name]: value for name, value in fields.items() if name in ATTRIBUTES}
     return replace(base, **named) if named else base
 
 

@@ -1,0 +1,100 @@
+"""The types of the fields that we read, for objects from a file, which no API server has checked."""
+
+from typing import Any
+
+import msgspec
+
+from cotenant.api.errors import InvalidField
+from cotenant.api.manifests import Manifest
+
+_Amounts = dict[str, str | int | float] | None
+
+
+class _Resources(msgspec.Struct, forbid_unknown_fields=True):
+    requests: _Amounts = None
+    limits: _Amounts = None
+    claims: Any = None
+
+
+class _Container(msgspec.Struct, rename="camel"):
+    name: str
+    resources: _Resources | None = None
+    restart_policy: str | None = None
+
+
+class _PodSpec(msgspec.Struct, rename="camel"):
+    containers: list[_Container]
+    init_containers: list[_Container] | None = None
+    resources: _Resources | None = None
+    overhead: _Amounts = None
+    runtime_class_name: str | None = None
+    priority: int | None = None
+
+
+class _PodStatus(msgspec.Struct, rename="camel"):
+    qos_class: str | None = None
+    container_statuses: list[_Container] | None = None
+    init_container_statuses: list[_Container] | None = None
+
+
+class _Pod(msgspec.Struct):
+    spec: _PodSpec
+    status: _PodStatus | None = None
+
+
+class _NodeStatus(msgspec.Struct):
+    capacity: _Amounts = None
+    allocatable: _Amounts = None
+
+
+class _Node(msgspec.Struct):
+    status: _NodeStatus | None = None
+
+
+class _Override(msgspec.Struct):
+    field: str
+
+
+class _NodeSLOStatus(msgspec.Struct):
+    overrides: list[_Override] | None = None
+
+
+class _NodeSLO(msgspec.Struct):
+    spec: dict[str, Any] | None = None
+    status: _NodeSLOStatus | None = None
+
+
+class _Overhead(msgspec.Struct, rename="camel"):
+    pod_fixed: _Amounts = None
+
+
+class _RuntimeClass(msgspec.Struct):
+    handler: str
+    overhead: _Overhead | None = None
+
+
+class _ConfigMap(msgspec.Struct):
+    data: dict[str, str] | None = None
+
+
+_SHAPES = {
+    "Pod": _Pod,
+    "Node": _Node,
+    "NodeSLO": _NodeSLO,
+    "RuntimeClass": _RuntimeClass,
+    "ConfigMap": _ConfigMap,
+}
+
+
+def check_shape(manifest: Manifest) -> None:
+    """Raise InvalidField for a field that is missing or has the wrong type."""
+    try:
+        msgspec.convert(manifest.object, _SHAPES.get(manifest.kind, Any))
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).replace("`", "").rpartition(" - at $.")
+        raise InvalidField(
+            obj=str(manifest),
+            field=place if cause else "its top level",
+            cause=(cause or place)[:1].lower() + (cause or place)[1:],
+            remedy="check the spelling and the indentation there",
+        ) from None

@@ -1,0 +1,45 @@
+"""`cotenant explain -f`."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from cotenant.api import cgroup_files as files
+from cotenant.api.errors import InvalidField
+from cotenant.api.manifests import Manifest
+from cotenant.api.objects import Object
+from cotenant.cli.explain_table import print_settings
+from cotenant.cli.output import Format, fail, print_json, print_line, warn
+from cotenant.policy.node.offline import InvalidFiles, OfflineNode, plan_files
+from cotenant.policy.node.plan import Choices
+
+
+def explain_files(manifests: Sequence[Manifest], choices: Choices, output: Format) -> None:
+    try:
+        node = plan_files(manifests, choices)
+    except (InvalidFiles, InvalidField) as error:
+        fail(error)
+    warnings = list(node.warnings)
+    if any(files.CPU_IDLE in values for values in node.tiers.values()):
+        warnings.append("cpu.idle is set only where the chart value agent.allowCpuIdle is true")
+    for warning in warnings:
+        warn(warning)
+    if output == Format.JSON:
+        print_json(_as_json(node) | {"warnings": warnings})
+    elif node.settings:
+        print_settings(node.settings)
+    else:
+        print_line("The agent would leave every cgroup file as it is.")
+
+
+def _as_json(node: OfflineNode) -> Object:
+    pods = {
+        pod.facts.key: {
+            "pod": pod.plan.pod.values,
+            "containers": {each.name: {} for each in pod.facts.containers}
+            | {name: each.values for name, each in pod.plan.containers.items()},
+            "coreSchedGroup": pod.plan.core_sched_group,
+        }
+        for pod in node.pods
+    }
+    return {"pods": pods, "tiers": node.tiers, "settings": msgspec.to_builtins(node.settings)}
