@@ -24,7 +24,9 @@ def cases(*names):
 def explain(given):
     node = given.get("node", {})
     manifests = [
-        objects.node("n", annotations=node.get("annotations"), status={"allocatable": node.get("allocatable")}),
+        objects.node(
+            "n", annotations=node.get("annotations"), status={"allocatable": node.get("allocatable")}
+        ),
         {"kind": "NodeSLO", "metadata": {"name": "n"}, "spec": given["nodeSLO"]},
         *(given.get("pods") or [given["pod"]]),
     ]

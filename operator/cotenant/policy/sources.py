@@ -58,11 +58,17 @@ def _layers(
             continue
         document = understood.document
         yield Source.DEFAULT, None, _fields(key, key.defaults)
-        yield Source.CLUSTER, None, _fields(key, document.get(key.cluster_field, {}) if key.cluster_field else document)
+        yield (
+            Source.CLUSTER,
+            None,
+            _fields(key, document.get(key.cluster_field, {}) if key.cluster_field else document),
+        )
         for entry in understood.matching(labels)[:1]:
             written = document[key.entries_field][understood.entries.index(entry)]
             yield Source.NODE_STRATEGY, entry.name or entry.path, _fields(key, written)
 
 
 def _fields(key: ConfigKey, written: Object) -> Fields:
-    return flatten({str(key.spec_field): written.get("applications") if key is HOST_APPLICATIONS else written})
+    return flatten(
+        {str(key.spec_field): written.get("applications") if key is HOST_APPLICATIONS else written}
+    )

@@ -43,7 +43,11 @@ def obstacle(policy: MemoryPolicy, *, kernel: tuple[int, int], numa_nodes: Colle
 def describe(policy: MemoryPolicy) -> str:
     """Spell a policy as numa_maps does."""
     flags = "|".join(_FLAG_SHOWN_AS[flag] for flag in policy.flags)
-    return _SHOWN_AS[policy.mode] + (f"={flags}" if flags else "") + (f":{policy.node_list}" if policy.nodes else "")
+    return (
+        _SHOWN_AS[policy.mode]
+        + (f"={flags}" if flags else "")
+        + (f":{policy.node_list}" if policy.nodes else "")
+    )
 
 
 def is_in_effect(policy: MemoryPolicy, shown: str) -> bool:

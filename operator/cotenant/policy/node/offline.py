@@ -105,7 +105,9 @@ def _by_kind(manifests: Iterable[Manifest], warnings: list[str]) -> dict[str, li
 
 def _only(manifests: Sequence[Manifest]) -> Manifest | None:
     if len(manifests) > 1:
-        raise InvalidFiles(f"{manifests[1]}: there is one already ({manifests[0]}); explain one node at a time")
+        raise InvalidFiles(
+            f"{manifests[1]}: there is one already ({manifests[0]}); explain one node at a time"
+        )
     return manifests[0] if manifests else None
 
 
@@ -121,7 +123,8 @@ def _settings(slo: Object, manifest: Manifest | None, warnings: list[str]) -> Se
     settings = read_settings(slo.get("spec") or {})
     if manifest:
         warnings += (
-            f"{manifest}: spec.{each.path} is ignored: {each.cause}; {each.remedy}" for each in settings.problems
+            f"{manifest}: spec.{each.path} is ignored: {each.cause}; {each.remedy}"
+            for each in settings.problems
         )
     return settings
 
@@ -162,7 +165,9 @@ def _defaulted(manifest: Manifest, runtime_class: Object) -> Object:
         return container | {"resources": resources | {"requests": requests}}
 
     pod = manifest.object
-    spec = pod["spec"] | {name: list(map(with_requests, pod["spec"].get(name) or ())) for name in CONTAINER_LISTS}
+    spec = pod["spec"] | {
+        name: list(map(with_requests, pod["spec"].get(name) or ())) for name in CONTAINER_LISTS
+    }
     spec["overhead"] = spec.get("overhead") or (runtime_class.get("overhead") or {}).get("podFixed") or {}
     return pod | {"metadata": pod["metadata"] | {"name": manifest.name}, "spec": spec}
 
@@ -173,6 +178,8 @@ def _quantities_of(manifest: Manifest | None) -> Iterator[None]:
     try:
         yield
     except InvalidQuantity as error:
-        raise InvalidField(obj=str(manifest), field="resources", cause=str(error), remedy=error.remedy) from None
+        raise InvalidField(
+            obj=str(manifest), field="resources", cause=str(error), remedy=error.remedy
+        ) from None
     except InvalidField as error:
         raise InvalidFiles(str(error) if str(manifest) in error.obj else f"{manifest}: {error}") from None

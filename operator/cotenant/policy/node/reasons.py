@@ -57,7 +57,9 @@ def pod_settings(pod: PodFacts, plan: PodPlan, context: Context) -> Iterator[Set
     policies = {each.name: each.memory_policy for each in pod.containers}
     for container in policies | dict(plan.containers):
         owner = f"{pod.key}/{container}"
-        for name, value in (plan.containers[container].values if container in plan.containers else {}).items():
+        for name, value in (
+            plan.containers[container].values if container in plan.containers else {}
+        ).items():
             yield pod_reason(name, pod, plan, context, whole=False).of(owner, name, value)
         if annotation := policies.get(container):
             try:
