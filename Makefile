@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: help demo test lint format crds constraints e2e e2e-kind
+.PHONY: help demo test lint format crds generate constraints e2e e2e-kind
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.* ## /\1\t/p' Makefile | expand -t 14
@@ -26,6 +26,8 @@ lint: $(VENV)/installed ## Check style, types, imports and generated files
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 	$(VENV)/bin/python hack/crds.py --check
+	$(VENV)/bin/python hack/schemas.py --check
+	$(VENV)/bin/python hack/reference.py --check
 
 format: $(VENV)/installed ## Format the code
 	$(VENV)/bin/ruff format .
@@ -33,6 +35,10 @@ format: $(VENV)/installed ## Format the code
 
 crds: $(VENV)/installed ## Write the CRDs from the models
 	$(VENV)/bin/python hack/crds.py
+
+generate: crds ## Write the CRDs, the JSON Schemas and the reference from the models
+	$(VENV)/bin/python hack/schemas.py
+	$(VENV)/bin/python hack/reference.py
 
 constraints: ## Pin the newest versions of all dependencies
 	$(PYTHON) -m venv --clear build/pin

@@ -14,7 +14,7 @@ from cotenant.api.schema import CONFIG_MINIMUM, KIND, KNOWN_VALUES, Model, schem
 MAX_PROBLEMS = 100  # Of errors, and of warnings, in one document.
 
 _INTEGER_BITS = {"int32": 31, "int64": 63}
-_DURATION = re.compile(r"\+?(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)")
+DURATION = re.compile(r"\+?(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -74,7 +74,7 @@ class _Reader:
             return self._read_string(value, schema, path)
         if kind == "boolean" and isinstance(value, bool):
             return value
-        if kind == "duration" and isinstance(value, str) and len(value) < 100 and _DURATION.fullmatch(value):
+        if kind == "duration" and isinstance(value, str) and len(value) < 100 and DURATION.fullmatch(value):
             return value
         if kind == "percent-or-quantity" and type(value) is int:
             return self._read_number(value, schema | {"minimum": 0, "maximum": 100}, path)

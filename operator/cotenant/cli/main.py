@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 # Each is a module of this package with an `app`: one command of that name, or a group of them.
-COMMANDS = ("explain", "sandbox", "cleanup", "selftest", "manager", "webhook", "fleet", "agent")
+COMMANDS = ("check", "explain", "sandbox", "cleanup", "selftest", "manager", "webhook", "fleet", "agent")
 
 
 def _print_version(wanted: bool) -> None:
