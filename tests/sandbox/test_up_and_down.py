@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from cotenant.sandbox.tools import PROGRAMS, cache_dir, ensure_tools, run_tool
+from cotenant.sandbox.tools import KUBERNETES, cache_dir, ensure_tools, run_tool
 from tests.support.waiting import eventually
 
 CHECKOUT = Path(__file__).parents[2]
@@ -86,6 +86,7 @@ def test_an_interrupted_up_leaves_no_process_and_the_next_one_works(folder):
             up.send_signal(number)
         assert up.returncode != 0
         eventually(lambda: running_in(folder) == {})
+        assert number == signal.SIGKILL or not list(folder.iterdir())
 
     assert sandbox("up", folder, "--members=0", "--empty").returncode == 0
     assert get(folder / "kubeconfig", "nodes,pods,memberclusters", "--all-namespaces") == []
@@ -94,11 +95,11 @@ def test_an_interrupted_up_leaves_no_process_and_the_next_one_works(folder):
     )
 
 
-def test_a_failed_up_says_why_and_leaves_no_process(folder, tmp_path):
+def test_a_failed_up_says_why_and_leaves_nothing(folder, tmp_path):
     tools = tmp_path / "cache" / "cotenant" / ensure_tools().relative_to(cache_dir())
     tools.mkdir(parents=True)
     (tools.parent / "complete").touch()
-    for name in set(PROGRAMS) - {"kube-apiserver"}:
+    for name in set(KUBERNETES.programs) - {"kube-apiserver"}:
         (tools / name).symlink_to(ensure_tools() / name)
     (tools / "kube-apiserver").write_text("#!/bin/sh\necho out of luck; exit 3\n")
     (tools / "kube-apiserver").chmod(0o755)
@@ -108,6 +109,7 @@ def test_a_failed_up_says_why_and_leaves_no_process(folder, tmp_path):
     assert "kube-apiserver exited with code 3" in failed.stderr
     assert "out of luck" in failed.stderr
     assert running_in(folder) == {}
+    assert not list(folder.iterdir())
 
 
 def test_up_never_overwrites_a_kubeconfig_of_the_users(folder):

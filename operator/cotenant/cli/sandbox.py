@@ -1,12 +1,13 @@
 """`cotenant sandbox up` and `down`."""
 
 import shlex
+import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cotenant.cli.output import Format, Output, fail, print_json
+from cotenant.cli.output import Format, Output, fail, print_json, print_line, progress
 from cotenant.sandbox.errors import SandboxError
 from cotenant.sandbox.folder import MAX_MEMBERS, Folder, member_names
 from cotenant.sandbox.tools import cache_dir, ensure_tools
@@ -36,8 +37,10 @@ def up(
     from cotenant.sandbox import hub
 
     folder = _folder(directory)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the files go too.
     try:
-        hub.up(folder, members=members, with_samples=not empty)
+        with progress("Preparing") as announce:
+            hub.up(folder, members=members, with_samples=not empty, announce=announce)
     except (SandboxError, OSError) as error:
         fail(error)
     kubeconfig, tools, logs = str(folder.kubeconfig()), str(ensure_tools()), str(folder.state / "hub")
@@ -45,12 +48,14 @@ def up(
     if output is Format.JSON:
         print_json({"kubeconfig": kubeconfig, "members": joined, "tools": tools, "logs": logs})
         return
-    typer.echo("The sandbox is ready. To use its hub with the kubectl that came with it:\n")
-    typer.echo(f'  export KUBECONFIG={shlex.quote(kubeconfig)} PATH={shlex.quote(tools)}:"$PATH"\n')
+    print_line("The sandbox is ready. To use its hub with the kubectl that came with it:")
+    print_line()
+    print_line(f'  export KUBECONFIG={shlex.quote(kubeconfig)} PATH={shlex.quote(tools)}:"$PATH"')
+    print_line()
     for name, path in joined.items():
-        typer.echo(f"{name}: {path}")
-    typer.echo(f"Logs: {logs}")
-    typer.echo(
+        print_line(f"{name}: {path}")
+    print_line(f"Logs: {logs}")
+    print_line(
         "Stop it with: cotenant sandbox down"
         + (f" --dir {shlex.quote(str(folder.path))}" if directory else "")
     )
@@ -69,4 +74,4 @@ def down(directory: Directory = None, output: Output = Format.TEXT) -> None:
     if output is Format.JSON:
         print_json({"removed": removed})
     else:
-        typer.echo("The sandbox is down." if removed else f"There is no sandbox in {folder.path}.")
+        print_line("The sandbox is down." if removed else f"There is no sandbox in {folder.path}.")

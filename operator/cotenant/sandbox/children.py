@@ -39,11 +39,15 @@ class Child:
         """Poll `ready`. If the process ends or time runs out, fail with the end of its log."""
         deadline = time.monotonic() + timeout
         while not ready():
-            if self.process.poll() is not None:
-                raise self._failure(f"exited with code {self.process.returncode}")
+            self.check()
             if time.monotonic() > deadline:
                 raise self._failure(f"was not ready after {timeout:g} s")
             time.sleep(0.1)
+
+    def check(self) -> None:
+        """Fail with the end of the log if the process has ended."""
+        if self.process.poll() is not None:
+            raise self._failure(f"exited with code {self.process.returncode}")
 
     def kill(self) -> None:
         self.process.kill()
@@ -53,7 +57,7 @@ class Child:
         return "\n".join(self.log_path.read_text(errors="replace").splitlines()[-15:])
 
     def _failure(self, what: str) -> SandboxError:
-        return SandboxError(f"{self.name} {what}; {self.log_path} ends with:\n{self.log_tail()}")
+        return SandboxError(f"{self.name} {what}; its log ends with:\n{self.log_tail()}")
 
 
 class Children:

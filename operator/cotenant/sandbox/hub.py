@@ -1,7 +1,7 @@
 """Bring up a hub that runs the chart, and the members that it watches."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from cotenant.api import keys
@@ -20,16 +20,25 @@ FLEET_USER = "cotenant-fleet"
 VALUES = {"agent": {"enabled": False}, "createConfigMap": False}
 
 
-def up(folder: Folder, *, members: int, with_samples: bool) -> None:
-    """Start a sandbox that outlives this process. If this does not return, nothing is left running."""
+def up(folder: Folder, *, members: int, with_samples: bool, announce: Callable[[str], None]) -> None:
+    """Start a sandbox that outlives this process. If this raises, its processes and files are gone."""
     folder.path.mkdir(parents=True, exist_ok=True)
     with folder.locked():
         folder.claim(members)
-        ensure_tools()
-        with Children() as children:
-            _start(folder, children, member_names(members), with_samples=with_samples)
-            folder.record(members, [child.process.pid for child in children.started])
-            children.detach()
+        try:
+            ensure_tools()
+            with Children() as children:
+                try:
+                    _start(folder, children, member_names(members), with_samples, announce)
+                finally:
+                    # A process that has died explains more than the call that failed for lack of it.
+                    for child in children.started:
+                        child.check()
+                folder.record(members, [child.process.pid for child in children.started])
+                children.detach()
+        except BaseException:
+            folder.release()
+            raise
 
 
 def down(folder: Folder) -> bool:
@@ -40,13 +49,21 @@ def down(folder: Folder) -> bool:
         return folder.release()
 
 
-def _start(folder: Folder, children: Children, names: Sequence[str], *, with_samples: bool) -> None:
+def _start(
+    folder: Folder,
+    children: Children,
+    names: Sequence[str],
+    with_samples: bool,
+    announce: Callable[[str], None],
+) -> None:
+    announce("Starting etcd and kube-apiserver")
     hub = ControlPlane(folder.state / "hub", children)
     members = {name: ControlPlane(folder.state / name, children) for name in names}
     for plane in (hub, *members.values()):
         plane.start()
     release = Release.render(NAMESPACE, VALUES)
     hub.wait_ready()
+    announce("Installing the chart")
     processes = _install(hub, release, children)
     for member in members.values():
         member.wait_ready()
@@ -58,6 +75,7 @@ def _start(folder: Folder, children: Children, names: Sequence[str], *, with_sam
     for name, member in members.items():
         _join(hub, name, member)
 
+    announce("Waiting for Cotenant's processes")
     for child, health_port in processes.values():
         child.wait_until(partial(is_ready, health_port))
     node_count = len(samples.nodes()) if with_samples else 0
