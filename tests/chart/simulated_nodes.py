@@ -70,6 +70,7 @@ class SimulatedNodes:
         boot_id = self.host_root(name) / "proc/sys/kernel/random/boot_id"
         boot_id.parent.mkdir(parents=True)
         boot_id.write_text("first boot\n")
+        (self.host_root(name) / "run/cotenant").mkdir(parents=True)
         self.set_ready(name, True)
 
     def host_root(self, node):
