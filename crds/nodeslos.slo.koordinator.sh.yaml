@@ -1767,6 +1767,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that `features` describe.
+                format: int64
             type: object
             description: Which fields are overridden, and what the node does.
         type: object

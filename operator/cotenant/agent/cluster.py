@@ -25,14 +25,17 @@ FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1.0, 30.0
 @dataclass(frozen=True, slots=True)
 class StoredNodeSLO:
     version: str
+    generation: int
     spec: Object
-    features: list[Object]
+    reported: Object
+    """The agent's part of the status."""
 
 
 def _stored(obj: Object) -> StoredNodeSLO:
-    features = (obj.get("status") or {}).get("features") or []
-    ordered = sorted(features, key=lambda feature: str(feature.get("name")))
-    return StoredNodeSLO(obj["metadata"]["resourceVersion"], obj.get("spec") or {}, ordered)
+    metadata, status = obj["metadata"], obj.get("status") or {}
+    features = sorted(status.get("features") or (), key=lambda feature: str(feature.get("name")))
+    reported = {"features": features, "observedGeneration": status.get("observedGeneration")}
+    return StoredNodeSLO(metadata["resourceVersion"], metadata["generation"], obj.get("spec") or {}, reported)
 
 
 class Cluster:
@@ -46,7 +49,7 @@ class Cluster:
         self._informers: list[Informer[Any]] = [self.pods, self.nodes, self.node_slos, self.runtime_classes]
         self._client = client
         self._events = Events(client, COMPONENT, host=node_name)
-        self._features: list[Feature] | None = None
+        self._status: Object | None = None
         self._look = asyncio.Event()
         self.node_slos.add_handler(lambda *_: self._look.set())
 
@@ -69,9 +72,10 @@ class Cluster:
         pod = {"apiVersion": "v1", "kind": "Pod", "namespace": notice.namespace, "name": notice.name}
         self._events.warn(pod | {"uid": notice.uid}, notice.reason, notice.message)
 
-    def report(self, features: list[Feature]) -> None:
-        if features != self._features:
-            self._features = features
+    def report(self, features: list[Feature], generation: int) -> None:
+        status = {"features": [each.to_object() for each in features], "observedGeneration": generation}
+        if status != self._status:
+            self._status = status
             self._look.set()
 
     async def _keep_status(self) -> NoReturn:
@@ -79,18 +83,18 @@ class Cluster:
         while True:
             await self._look.wait()
             self._look.clear()
-            stored = self.node_slos.get(self.node_name)
-            if stored is None or self._features is None:
+            stored, status = self.node_slos.get(self.node_name), self._status
+            # A round is about to report on a newer spec.
+            if stored is None or status is None or status["observedGeneration"] != stored.generation:
                 continue
-            features = [feature.to_object() for feature in self._features]
             # Until the watch shows our write, what it holds says nothing about what the server does.
             behind = sent is not None and sent[0] == stored.version
-            if features == (sent[1] if sent and behind else stored.features):
+            if status == (sent[1] if sent and behind else stored.reported):
                 continue
-            status = {"metadata": {"name": self.node_name}, "status": {"features": features}}
+            ours = {"metadata": {"name": self.node_name}, "status": status}
             try:
                 await self._client.apply(
-                    NODE_SLOS, status, field_manager=COMPONENT, force=True, subresource="status"
+                    NODE_SLOS, ours, field_manager=COMPONENT, force=True, subresource="status"
                 )
             except ApiError as error:
                 log.warning("cannot write the NodeSLO's status", extra={"error": str(error)})
@@ -98,5 +102,5 @@ class Cluster:
                 pause = min(pause * 2, LAST_RETRY_SECONDS)
                 self._look.set()
             else:
-                sent, pause = (stored.version, features), FIRST_RETRY_SECONDS
+                sent, pause = (stored.version, status), FIRST_RETRY_SECONDS
                 await asyncio.sleep(FIRST_RETRY_SECONDS)

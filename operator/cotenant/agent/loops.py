@@ -94,7 +94,9 @@ class Loops:
         cluster.runtime_classes.add_handler(state.inventory.on_runtime_class)
         # An object that is deleted comes back soon, and until then its last values hold.
         cluster.nodes.add_handler(lambda key, old, new: state.set_node(new) if new else None)
-        cluster.node_slos.add_handler(lambda key, old, new: state.set_spec(new.spec) if new else None)
+        cluster.node_slos.add_handler(
+            lambda key, old, new: state.set_spec(new.spec, new.generation) if new else None
+        )
         threading.Thread(
             target=self._rounds.reclaimer.run, args=[stopping], name="reclaim", daemon=True
         ).start()
@@ -136,7 +138,7 @@ class Loops:
     async def _round(self) -> None:
         self._state.changed.clear()
         situation, journaled = self._state.snapshot()
-        started = time.monotonic()
+        generation, started = self._state.generation, time.monotonic()
         try:
             work = self._round_worker.submit(self._rounds.run, situation, journaled, started)
             outcome = await asyncio.wrap_future(work)
@@ -152,7 +154,14 @@ class Loops:
             if situation.acting and situation.complete:
                 self._replanned.set()
         settled = not situation.link.problem or started - self._state.nri_changed_at >= NRI_GRACE_SECONDS
-        told = (situation.context, outcome.usage, outcome.findings, situation.link, situation.acting)
+        told = (
+            situation.context,
+            outcome.usage,
+            outcome.findings,
+            situation.link,
+            situation.acting,
+            generation,
+        )
         if situation.complete and settled and not self._state.observe_only and told != self._reported:
             self._reported = told
             self._cluster.report(
@@ -160,7 +169,8 @@ class Loops:
                     situation.context, self._rounds.kernel, outcome.usage, outcome.findings, situation.link
                 )
                 if situation.acting
-                else status.all_halted(situation.context, outcome.usage, _KOORDLET)
+                else status.all_halted(situation.context, outcome.usage, _KOORDLET),
+                generation,
             )
 
     async def _keep_runtime_told(self) -> NoReturn:

@@ -86,7 +86,6 @@ async def _find_cgroups(process: Process, options: Options, cluster: Cluster) ->
             return cgroups
         if not options.observe_only and (stored := cluster.node_slos.get(cluster.node_name)):
             context = Context(read_settings(stored.spec), NodeFacts(), options.choices)
-            cluster.report(
-                status.all_halted(context, status.Usage(), ("Unsupported", "UnknownCgroupLayout", problem))
-            )
+            verdict: status.Verdict = ("Unsupported", "UnknownCgroupLayout", problem)
+            cluster.report(status.all_halted(context, status.Usage(), verdict), stored.generation)
         await asyncio.sleep(LAYOUT_RETRY_SECONDS)

@@ -33,6 +33,7 @@ class State:
         self.changed = asyncio.Event()
         self.inventory = Inventory(layout, self.changed.set)
         self.context = Context(read_settings(journal.record.settings), NodeFacts(), choices)
+        self.generation = 0
         self.observe_only = observe_only
         self.koordlet_runs = False
         self.complete = False
@@ -60,7 +61,8 @@ class State:
                 cgroups=frozenset(record.files), cookie_pods=frozenset(record.cookies)
             )
 
-    def set_spec(self, spec: Object) -> None:
+    def set_spec(self, spec: Object, generation: int) -> None:
+        self.generation = generation
         settings = read_settings(spec)
         if settings.spec == self.context.settings.spec:
             return

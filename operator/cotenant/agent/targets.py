@@ -50,6 +50,10 @@ def plan_targets(pod: Pod, context: Context, kernel: Kernel, released: Collectio
         )
 
     values = _supported(plan.pod.values, kernel)
+    if kernel.cgroup_version == 1 and files.CPU_MAX in plan.pod.originals:
+        # v1 refuses a child more quota than its parent has. Under a normalized pod, a container that is
+        # created while the agent is away could not start.
+        del values[files.CPU_MAX]
     whole = Target(cgroup=pod.cgroup, owner=pod.facts.key, values=values, originals=plan.pod.originals)
     return Planned(pod, plan, whole, tuple((each, container_target(each)) for each in pod.containers))
 

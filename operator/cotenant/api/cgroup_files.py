@@ -20,9 +20,10 @@ CFS_PERIOD_US = 100_000
 
 # The kubelet's MemoryQoS feature writes these too.
 MEMORY_QOS = (MEMORY_MIN, MEMORY_LOW, MEMORY_HIGH)
-# What a runtime takes for a container: three fields, and on cgroup v2 any file by name.
+# What the runtime is told for a container: three fields, and on cgroup v2 some files by name. Not among them
+# is memory.oom.group, since older runtimes hide the kubelet's value, and only the file shows what to put back.
 LIMITS = (CPU_SHARES, CPU_MAX, MEMORY_MAX)
-UNIFIED = (*MEMORY_QOS, OOM_GROUP)
+UNIFIED = MEMORY_QOS
 
 # What a BestEffort container holds when nobody has set anything.
 INITIAL = {

@@ -32,3 +32,5 @@ class NodeSLOStatus(Model):
     """SpecRefused is present while the API server refuses or drops a field of the configuration."""
     features: list[Feature] | None = list_keyed_by("name")
     """What the node's agent does with each configured feature."""
+    observed_generation: int | None = None
+    """The generation of the spec that `features` describe."""
