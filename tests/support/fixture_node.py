@@ -181,7 +181,10 @@ class FixtureNode:
             "name": container.name,
             "containerID": f"{self.runtime_name}://{container_id}",
             "state": {"running": {}},
-            **{"image": "busybox", "imageID": "busybox", "ready": True, "restartCount": 0},
+            "image": "busybox",
+            "imageID": "busybox",
+            "ready": True,
+            "restartCount": 0,
         }
 
     def _apply(self, container):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cotenant.agent import metrics
 from cotenant.api import cgroup_files as files
-from cotenant.api.journal import FileChange, Record
+from cotenant.api.journal import FileChange
 from cotenant.linux.cgroups import Cgroups, read, size
 from cotenant.linux.journal import Journal
 
@@ -68,7 +68,7 @@ class _Write:
 
 
 class Enforcer:
-    """One thread runs the rounds. Another may call `set_now` and `expect` meanwhile."""
+    """One thread runs the rounds. Another may call `set_now` meanwhile."""
 
     def __init__(self, cgroups: Cgroups, journal: Journal) -> None:
         self.refused: dict[tuple[str, str], str] = {}
@@ -133,12 +133,12 @@ class Enforcer:
         found = [(check, current) for check in checks if (current := read(check.path)) is not None]
         self._write(self._record(found))
 
-    def expect(self, record: Record, target: Target) -> None:
-        """Note values that the runtime is about to write for us, over `target.originals`."""
-        changes = record.files.setdefault(target.cgroup, {})
-        for name, value in target.values.items():
-            original = self._cgroups.text(name, target.originals[name], container=True)
-            changes[name] = FileChange(original, value)
+    def expected(self, target: Target) -> dict[str, FileChange]:
+        """Return the journal's entries for values that the runtime will write for us, over `target.originals`."""
+        return {
+            name: FileChange(self._cgroups.text(name, target.originals[name], container=True), value)
+            for name, value in target.values.items()
+        }
 
     def _check(self, target: Target, name: str, value: str, earlier: _Check | None) -> _Check:
         path, readings = self._cgroups.path(target.cgroup, name), self._cgroups.readings(name, value)

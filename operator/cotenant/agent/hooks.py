@@ -15,7 +15,7 @@ from cotenant.agent.state import State
 from cotenant.agent.targets import Planned, plan_targets
 from cotenant.api import cgroup_files as files
 from cotenant.api.errors import InvalidField
-from cotenant.api.journal import ContainerChanges, RuntimeChange
+from cotenant.api.journal import Handover, RuntimeChange
 from cotenant.api.memory_policy import policy_for
 from cotenant.linux.journal import Journal
 from cotenant.nri.model import Adjustment, Container, Resources, Runtime, Sandbox
@@ -80,7 +80,10 @@ class Hooks:
             self._tell(notice(planned.pod.facts, POLICY_INVALID, str(error)))
             raise Refusal(str(error)) from None
         target = planned.container(container.id)
-        values = for_runtime(target, self._rounds.kernel.cgroup_version) if target else {}
+        ours = for_runtime(target, self._rounds.kernel.cgroup_version) if target else {}
+        # Two plugins that set one field fail the container, so we claim none that is right already.
+        held = files.INITIAL | dict(container.resources)
+        values = {name: value for name, value in ours.items() if value != held[name]}
         if target and values:
             self._hand_over(planned, container.id, replace(target, values=values), container.resources)
         return replace(adjustment, resources=values)
@@ -141,10 +144,9 @@ class Hooks:
         if planned.plan.kata_handler:
             return
         originals = {name: kubelets.get(name, files.INITIAL[name]) for name in target.values}
-        with self._journal.edit() as record:
-            self._rounds.enforcer.expect(record, replace(target, originals=originals))
-            told = record.runtime.setdefault(container_id, ContainerChanges(target.cgroup)).files
-            told |= {name: RuntimeChange(originals[name], value) for name, value in target.values.items()}
+        in_files = self._rounds.enforcer.expected(replace(target, originals=originals))
+        told = {name: RuntimeChange(originals[name], value) for name, value in target.values.items()}
+        self._journal.add(Handover(container_id, target.cgroup, in_files, told))
 
     def _prepare(self, planned: Planned, target: Target | None) -> None:
         if target and target.values:

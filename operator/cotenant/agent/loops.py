@@ -7,7 +7,6 @@ the runtime's hooks, and reclaim. So no round delays a reply, and no reclaim del
 import asyncio
 import contextlib
 import logging
-import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from cotenant.agent import metrics, runtime_values
 from cotenant.agent.cluster import Cluster
 from cotenant.agent.hooks import Hooks
 from cotenant.agent.host import Host
+from cotenant.agent.koordlet import KoordletWatch
 from cotenant.agent.memory_policies import MemoryPolicies
 from cotenant.agent.rounds import Outcome, Rounds
 from cotenant.agent.state import State
@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 ROUND_SECONDS = 1.0
 SHORTEST_GAP_SECONDS = 0.05  # A burst of changes makes one round.
 UPKEEP_SECONDS = 5.0
-KOORDLET_GRACE_SECONDS = 30.0  # One that is restarting has not left.
 NRI_GRACE_SECONDS = 10.0  # A restart of the runtime, or of the agent, is no news for the status.
 NRI_LOST_UNREADY_SECONDS = 60.0  # Beyond that NRI counts as switched off, which must not stall a rollout.
 STUCK_SECONDS = 300.0
@@ -74,7 +73,7 @@ class Loops:
         self._reported: object = None
         self._replanned = asyncio.Event()
         self._round_ended_at = time.monotonic()
-        self._koordlet_seen_at = -math.inf
+        self._koordlet = KoordletWatch(host.proc)
 
     def unready(self) -> str | None:
         state = self._state
@@ -216,16 +215,13 @@ class Loops:
                 self._plugin.resynchronize()
 
     async def _look_for_koordlet(self) -> None:
-        pid = await asyncio.wrap_future(
-            self._round_worker.submit(self._host.proc.find_privileged, "koordlet")
-        )
-        if pid:
-            self._koordlet_seen_at = time.monotonic()
-        runs = time.monotonic() - self._koordlet_seen_at < KOORDLET_GRACE_SECONDS
+        runs = await asyncio.wrap_future(self._round_worker.submit(self._koordlet.runs, time.monotonic()))
         if runs == self._state.koordlet_runs:
             return
         if runs:
-            log.warning("a koordlet runs on this node, so the agent only observes", extra={"pid": pid})
+            log.warning(
+                "a koordlet runs on this node, so the agent only observes", extra={"pid": self._koordlet.pid}
+            )
         else:
             log.info("the koordlet has gone")
             self._plugin.resynchronize()  # To learn what it has left in the runtime.

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import math
+import sys
 from dataclasses import dataclass
 
 from cotenant.agent.cluster import Cluster
@@ -25,6 +26,7 @@ from cotenant.serve.process import CannotStart, Process
 log = logging.getLogger(__name__)
 
 LAYOUT_RETRY_SECONDS = 5.0
+SWITCH_SECONDS = 0.0001  # How long a busy thread can keep a reply to the runtime from the interpreter.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,7 @@ class Options:
 
 async def main(process: Process, options: Options) -> None:
     host = options.host
+    sys.setswitchinterval(SWITCH_SECONDS)
     try:
         connection = load_connection(process.options.kubeconfig, process.options.context)
         journal = await host.take_journal(math.inf)

@@ -1,4 +1,8 @@
-"""The stored form of the agent's journal: what it has changed on its node, and what was there before."""
+"""The stored form of the agent's journal: what it has changed on its node, and what was there before.
+
+The first line is a Record, and each further one a Handover that came after it. A new field with a default keeps
+the version. Any other change needs a new one, and the agent must go on reading the old.
+"""
 
 import msgspec
 
@@ -26,6 +30,15 @@ class RuntimeChange(msgspec.Struct, frozen=True):
 class ContainerChanges(msgspec.Struct):
     cgroup: str
     files: dict[str, RuntimeChange] = {}
+
+
+class Handover(msgspec.Struct, rename="camel"):
+    """Values that the runtime is about to write for us."""
+
+    container_id: str
+    cgroup: str
+    files: dict[str, FileChange]
+    runtime: dict[str, RuntimeChange]
 
 
 class Record(msgspec.Struct, rename="camel"):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from cotenant.api.journal import VERSION, Record
+from cotenant.api.journal import VERSION, ContainerChanges, Handover, Record
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +65,21 @@ class Journal:
             finally:
                 self._save()
 
+    def add(self, handover: Handover) -> None:
+        """Save one line instead of the whole record, since the runtime is waiting."""
+        with self._mutex:
+            _take_in(self.record, handover)
+            self._saved = b""
+            line = b"\n" + msgspec.json.encode(handover)
+            with contextlib.suppress(OSError):
+                descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CLOEXEC)
+                try:
+                    if self.save_error is None and os.write(descriptor, line) == len(line):
+                        return
+                finally:
+                    os.close(descriptor)
+            self._save()
+
     @contextlib.contextmanager
     def view(self) -> Iterator[Record]:
         """Keep other threads' edits out, as iterating needs."""
@@ -102,7 +117,7 @@ class Journal:
     def _load(self, boot_id: str) -> Record | None:
         try:
             with self._path.open("rb") as file:
-                content = file.read(MAX_JOURNAL_BYTES)
+                content, *handovers = file.read(MAX_JOURNAL_BYTES).split(b"\n")
             header = msgspec.json.decode(content, type=_Header)
             if header.boot_id != boot_id:
                 self._path.unlink()
@@ -112,7 +127,12 @@ class Journal:
                     f"{self._path} has version {header.version}, and this agent reads {VERSION}; "
                     "run `cotenant cleanup` with the release that wrote it, or reboot the node"
                 )
-            return msgspec.json.decode(content, type=Record)
+            record = msgspec.json.decode(content, type=Record)
+            for line in handovers:
+                # One that was cut short was never handed over.
+                with contextlib.suppress(msgspec.DecodeError):
+                    _take_in(record, msgspec.json.decode(line, type=Handover))
+            return record
         except FileNotFoundError:
             return None
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -121,3 +141,9 @@ class Journal:
                 "the journal is damaged, so earlier changes cannot be undone", extra={"error": str(error)}
             )
             return None
+
+
+def _take_in(record: Record, handover: Handover) -> None:
+    record.files.setdefault(handover.cgroup, {}).update(handover.files)
+    told = record.runtime.setdefault(handover.container_id, ContainerChanges(handover.cgroup))
+    told.files.update(handover.runtime)

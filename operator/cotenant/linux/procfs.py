@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,19 +58,22 @@ class Procfs:
             return None
         return match[1] if match else None
 
-    def find_privileged(self, command: str) -> int | None:
+    def pids(self) -> set[int]:
+        return {int(entry) for entry in os.listdir(self._mount) if entry.isdigit()}
+
+    def find_privileged(self, command: str, pids: Iterable[int]) -> int | None:
         """Return a process of that name with the node's PID namespace and CAP_SYS_ADMIN.
 
         Any pod can give a process any name, but only one that rules the node anyway has those two.
         """
-        for entry in os.listdir(self._mount):
-            if entry.isdigit() and self._read(f"{entry}/comm") == command:
-                lines = (line.partition(":") for line in self._read(f"{entry}/status").splitlines())
+        for pid in pids:
+            if self._read(f"{pid}/comm") == command:
+                lines = (line.partition(":") for line in self._read(f"{pid}/status").splitlines())
                 status = {key: value.split() for key, _, value in lines}
                 capabilities = int(status.get("CapEff", ["0"])[0], 16)
                 alive = status.get("State", ["Z"])[0] != "Z"
                 if alive and len(status.get("NSpid", ())) == 1 and capabilities & _CAP_SYS_ADMIN:
-                    return int(entry)
+                    return pid
         return None
 
     def _read(self, name: str) -> str:
