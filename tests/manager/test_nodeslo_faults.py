@@ -51,6 +51,7 @@ def test_the_last_good_value_outlives_a_restart_and_reaches_new_nodes(hub, proce
     manager = processes.start("manager")
     wait_for_spec(hub, node, {THRESHOLD: 30})
     assert manager.stop() == 0
+    assert {json.loads(line)["level"] for line in manager.log().splitlines()} == {"info"}
 
     set_config(hub, {"resource-threshold-config": '{"clusterStrategy": ', **burst(400)})
     hub.create(objects.node("new"))

@@ -38,7 +38,8 @@ class ConfigSource:
     async def refresh(self) -> bool:
         """Return whether the ConfigMap has changed. It is read afresh, as "not seen yet" is not "absent"."""
         config_map = await self._read(keys.CONFIG_MAP)
-        stored = (await self._read(keys.LAST_GOOD_CONFIG_MAP)).get("data", {})
+        data = (await self._read(keys.LAST_GOOD_CONFIG_MAP)).get("data", {})
+        stored = {name: text for name, text in data.items() if name in CONFIG_KEYS}
         changed = self._in_force is None or config_map != self._config_map
         if self._in_force is None or changed:
             last_good = self._in_force.last_good if self._in_force else stored
@@ -109,7 +110,8 @@ class ConfigSource:
                     field_manager=FIELD_MANAGER,
                 )
             except NotFound:
-                await self._client.create(
+                # Unlike a create, an apply can be limited to this one name by RBAC.
+                await self._client.apply(
                     CONFIG_MAPS, {"metadata": metadata, "data": texts}, field_manager=FIELD_MANAGER
                 )
         except ApiError as error:

@@ -42,6 +42,7 @@ class KopfWatches:
 
     async def run(self, *, on_restart: Callable[[], None]) -> NoReturn:
         """kopf gives up after a minute of refusals. It is started again, and may have missed deletions."""
+        logging.getLogger("kopf._core.reactor.running").addFilter(_is_news)
         while True:
             stop = threading.Event()
             # A daemon, so that a watch that hangs cannot hold the process at its exit.
@@ -125,3 +126,8 @@ def _settings() -> kopf.OperatorSettings:
     settings.networking.request_timeout = 30
     settings.queueing.idle_timeout = 0.1  # Each object holds a task and its last body for this long.
     return settings
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """kopf warns that it gets no signals in a thread, which is why it has one."""
+    return not record.getMessage().startswith("OS signals are ignored")
