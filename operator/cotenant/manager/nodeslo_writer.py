@@ -123,7 +123,7 @@ class NodeSLOWriter:
         metadata = {name: live["metadata"][name] for name in ("name", "resourceVersion")}
         body = {"metadata": metadata} | ({"status": status} if status else {})
         try:
-            self._cache.store(
+            live = self._cache.store(
                 await self._client.apply(
                     NODE_SLOS, body, field_manager=FIELD_MANAGER, force=True, subresource="status"
                 )
@@ -131,13 +131,12 @@ class NodeSLOWriter:
         except ApiError as error:
             if "not declared in schema" not in error.message:
                 raise
-            fields = report.listing(f"status.{name}" for name in status)
-            self._events.warn(
-                reference(live),
-                "FieldRefused",
-                f"The API server does not store {fields}; upgrade the NodeSLO CRD",
-            )
-            raise Stalled from None
+        # A schema that declares no status field at all drops ours without a word.
+        stored = report.published_status(live.get("status") or {})
+        if lost := [f"status.{name}" for name, value in status.items() if stored.get(name) != value]:
+            message = f"The API server does not store {report.listing(lost)}; upgrade the NodeSLO CRD"
+            self._events.warn(reference(live), "FieldRefused", message)
+            raise Stalled
 
 
 def node_reference(node: NodeFacts) -> Object:
