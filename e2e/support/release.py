@@ -21,6 +21,8 @@ FEATURES_ON = {
     },
     "beClass": {"memoryQOS": {"enable": True, "lowLimitPercent": 25}, "cpuQOS": {"enable": True}},
 }
+# The tests' pods ask for more than the node has, and use none of it.
+LEND_PLENTY = {"enable": True, "cpuReclaimThresholdPercent": 800, "memoryReclaimThresholdPercent": 400}
 
 
 def helm(*arguments: str) -> str:
@@ -34,6 +36,7 @@ def is_installed() -> bool:
 def values(tag: str) -> list[str]:
     # Failover is tested without a node. Here a second replica would only cost emulated CPU.
     settings = "manager.replicas=1,webhook.replicas=1,agent.runcWrapper.enabled=true"
+    settings += ",agent.kataGuestMemory.kata=2Gi"
     return ["--set", settings, "--set-string", f"image.tag={tag}", "--wait", "--timeout=15m"]
 
 
@@ -41,9 +44,13 @@ def image_tag() -> str:
     return os.environ["E2E_TAG"]
 
 
+def set_config(key: str, value: Object | None) -> None:
+    patch = {"data": {key: None if value is None else json.dumps(value)}}
+    kubectl("-n", NAMESPACE, "patch", "configmap", "slo-controller-config", "-p", json.dumps(patch))
+
+
 def configure(strategy: Object) -> None:
-    data = {"resource-qos-config": json.dumps({"clusterStrategy": strategy})}
-    kubectl("-n", NAMESPACE, "patch", "configmap", "slo-controller-config", "-p", json.dumps({"data": data}))
+    set_config("resource-qos-config", {"clusterStrategy": strategy})
 
 
 def features() -> dict[str, Object]:

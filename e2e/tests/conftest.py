@@ -64,26 +64,21 @@ def _needs(request, abilities, installed):
             pytest.skip(f"this node does not have {marker.args[0]}")
 
 
-@pytest.fixture(scope="session")
-def batch_capacity():
-    """Stands in for a manager that lends capacity. kubelet withdraws it when it restarts."""
-
-    def offer():
-        amounts = {"kubernetes.io/batch-cpu": "32000", "kubernetes.io/batch-memory": "16Gi"}
-        patch = json.dumps({"status": {"capacity": amounts, "allocatable": amounts}})
-        kubectl("patch", "node", the_node()["metadata"]["name"], "--subresource=status", "-p", patch)
-
-    offer()
-    return offer
+def offer_batch_capacity():
+    """For the Batch pod that is older than the install. From then on the manager lends."""
+    amounts = {"kubernetes.io/batch-cpu": "32000", "kubernetes.io/batch-memory": "16Gi"}
+    patch = json.dumps({"status": {"capacity": amounts, "allocatable": amounts}})
+    kubectl("patch", "node", the_node()["metadata"]["name"], "--subresource=status", "-p", patch)
 
 
 @pytest.fixture(scope="session")
-def baseline(node, batch_capacity):
+def baseline(node):
     """Start two pods on a node without Cotenant, and read it. A lab that is kept up remembers this."""
     saved = node.directory / "baseline.pickle"
     if not release.is_installed():
         settles(lambda: kubectl("get", "serviceaccount", "default"))
         kubectl("delete", "pods", "--all", "--grace-period=1")
+        offer_batch_capacity()
         apply(workloads.OVERHEAD_CLASS)
         settles(lambda: apply(workloads.service("old-service"), workloads.job("old-job")))
         wait_ready("old-service", "old-job")
@@ -97,6 +92,7 @@ def installed(node, baseline):
     try:
         release.helm(*verb, release.NAME, release.CHART, *release.values(release.image_tag()))
         release.configure(release.FEATURES_ON)
+        release.set_config("colocation-config", release.LEND_PLENTY)
 
         def agent_has_the_config():
             assert "memoryProtection" in release.features()

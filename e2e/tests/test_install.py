@@ -5,7 +5,7 @@ import pytest
 from cotenant.sandbox.errors import SandboxError
 from e2e.lab.host import CHECKOUT, run
 from e2e.support import release
-from e2e.support.cluster import NAMESPACE, get, kubectl, settles, the_node
+from e2e.support.cluster import NAMESPACE, apply, get, kubectl, settles, the_node
 
 
 @pytest.mark.cgroup_v1_too
@@ -19,6 +19,32 @@ def test_each_process_is_ready_under_its_own_account(component):
 
 def test_helm_test_passes():
     assert "Succeeded" in release.helm("test", release.NAME, "--timeout=10m")
+
+
+def test_the_agents_token_writes_only_for_its_own_node(node, tmp_path):
+    volumes = f"/var/lib/kubelet/pods/{release.pod_of('agent')['metadata']['uid']}/volumes"
+    config = json.loads(kubectl("config", "view", "--minify", "--raw", "--output=json"))
+    config["users"][0]["user"] = {"token": node.run(f"cat {volumes}/*projected/*/token")}
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    as_agent = (f"--kubeconfig={tmp_path / 'kubeconfig'}", "--dry-run=server")
+
+    def write_status(name):
+        patch = '{"status": {"features": []}}'
+        kubectl(*as_agent, "patch", "nodeslo", name, "--subresource=status", "--type=merge", "-p", patch)
+
+    own = the_node()["metadata"]["name"]
+    write_status(own)
+    # The finalizer keeps it from the manager, which deletes a NodeSLO that has no Node.
+    metadata = {"name": "elsewhere", "finalizers": ["cotenant.dev/test"]}
+    apply({"apiVersion": "slo.koordinator.sh/v1alpha1", "kind": "NodeSLO", "metadata": metadata})
+    try:
+        with pytest.raises(SandboxError, match=f"the agent of node {own} may write only"):
+            write_status("elsewhere")
+    finally:
+        kubectl("patch", "nodeslo", "elsewhere", "--type=merge", "-p", '{"metadata": {"finalizers": null}}')
+        kubectl("delete", "nodeslo", "elsewhere", "--ignore-not-found")
+    with pytest.raises(SandboxError, match="Forbidden"):
+        kubectl(*as_agent, "delete", "pod", "service")
 
 
 def test_the_example_config_reaches_the_node(configure):

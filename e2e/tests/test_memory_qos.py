@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -110,7 +111,23 @@ def test_wmark_min_adj_takes_from_batch_pods_and_spares_services(node, page_cach
     service, job = page_cache("service", "/data/file", 90), page_cache("job", "/tmp/file", 90)
     assert min(service(), job()) >= 85
     before = release.agent_metric("reclaimed_bytes_total", cause="wmarkMinAdj")
-    raise NotImplementedError(before)
+    memory = {name: int(kib) for name, kib in re.findall(r"(\w+): +(\d+)", node.run("cat /proc/meminfo"))}
+    # Filling the node would take minutes, so its watermarks come to meet it. The kernel's own reclaim starts
+    # at a third of what is free and stays asleep; the agent's starts at four times that.
+    scale = min(10000 * memory["MemFree"] // memory["MemTotal"] // 3, 3000)
+    usual = node.run("sysctl -n vm.watermark_scale_factor").strip()
+
+    def the_job_has_given():
+        assert job() < 55
+
+    node.run(f"sysctl -w vm.watermark_scale_factor={scale}")
+    try:
+        settles(the_job_has_given)
+    finally:
+        node.run(f"sysctl -w vm.watermark_scale_factor={usual}")
+    assert job() >= 40, "reclaim went below the pod's memory.low of 48 MiB"
+    assert service() >= 85
+    assert release.agent_metric("reclaimed_bytes_total", cause="wmarkMinAdj") >= before + 30 * MIB
 
 
 def test_a_container_that_stalls_at_memory_high_is_reported_and_released(node, start):

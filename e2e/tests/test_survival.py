@@ -105,10 +105,9 @@ def test_a_container_missed_during_a_containerd_restart_is_repaired(node, still_
     expected.assert_limits(restart_job_container(node), *expected.JOB_LIMITS["/main"])
 
 
-def test_a_kubelet_restart(node, still_at_work, batch_capacity):
+def test_a_kubelet_restart(node, still_at_work):
     node.run("systemctl restart kubelet")
     settles(lambda: kubectl("exec", "service", "--", "true"))
-    batch_capacity()
     still_at_work()
 
 
