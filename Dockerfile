@@ -9,9 +9,11 @@ RUN cc -static -Os -s -o /runc-wrapper /runc_wrapper.c
 
 FROM ${BASE_IMAGE} AS package
 COPY . /source
+# The Kubernetes client's asyncio twin is never imported, and would be a third of all that is installed.
 RUN python3 -m venv --without-pip /opt/cotenant \
     && python3 -m pip --python /opt/cotenant/bin/python install --no-cache-dir --no-compile \
-        --constraint /source/constraints.txt /source
+        --constraint /source/constraints.txt /source \
+    && rm -rf /opt/cotenant/lib/python*/site-packages/kubernetes/aio
 
 FROM ${BASE_IMAGE}
 COPY --from=wrapper /runc-wrapper /usr/local/libexec/cotenant/runc-wrapper

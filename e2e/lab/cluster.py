@@ -82,7 +82,7 @@ def _disk_with_base_images() -> Path:
             guest.run("systemctl --no-block poweroff")
             guest.qemu.process.wait(BOOT_TIMEOUT_SECONDS)
 
-    return cached("seeded", [str(path) for path in (disk, *layers)], build) / "disk.qcow2"
+    return cached("seeded", [str(disk), *map(registry.digest, layers)], build) / "disk.qcow2"
 
 
 def _start_control_plane(directory: Path, children: Children) -> ControlPlane:

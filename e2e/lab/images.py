@@ -55,14 +55,10 @@ def build_product_layer(layer: Path) -> Path:
         wheels, root = Path(scratch, "wheels"), Path(scratch, "root")
         run(*PIP, "wheel", "--no-deps", "--wheel-dir", wheels, CHECKOUT)
         _install(root, "--no-deps", *wheels.iterdir())
-        _, script = (root / SITE / "bin/cotenant").read_text().split("\n", 1)
         launcher = root / "usr/local/bin/cotenant"
         launcher.parent.mkdir()
-        launcher.write_text(f"#!/usr/bin/python3\n{script}")
+        launcher.write_text("#!/usr/bin/python3\nfrom cotenant.cli.main import main\nmain()\n")
         launcher.chmod(0o755)
-        # It names the scratch folder, and would make the same code a new image each time.
-        for record in (root / SITE).glob("*.dist-info/[Rd]*"):
-            record.unlink()
         compile_static(root / SITE / "cotenant/linux/runc_wrapper.c", root / IMAGE_BINARY.relative_to("/"))
         _pack(root, layer)
     return layer
@@ -111,6 +107,12 @@ def _install(root: Path, *what: str | Path) -> None:
     platforms = [f"--platform=manylinux_2_{minor}_x86_64" for minor in range(17, 42)]
     target = [f"--python-version={PYTHON_VERSION}", "--platform=manylinux2014_x86_64", *platforms]
     run(*PIP, "install", "--no-compile", "--only-binary=:all:", *target, f"--target={root / SITE}", *what)
+    # These name folders of this machine, and would make the same code a new layer each time.
+    shutil.rmtree(root / SITE / "bin")
+    for name in ("RECORD", "direct_url.json"):
+        for path in (root / SITE).glob(f"*.dist-info/{name}"):
+            path.unlink()
+    shutil.rmtree(root / SITE / "kubernetes/aio", ignore_errors=True)  # As the Dockerfile does.
     python_root = _python() / "root"
     _compile(python_root, root / SITE, stripped=f"/{root.relative_to(python_root)}")
 

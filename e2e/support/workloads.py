@@ -14,6 +14,8 @@ done
 echo "cookie=$(probe cookies 0 2>/dev/null | cut -d' ' -f2)"
 """
 
+# The label, since one such pod is older than the chart's PriorityClasses.
+BATCH_LABELS = {"koordinator.sh/qosClass": "BE", "koordinator.sh/priority-class": "koord-batch"}
 OVERHEAD_CLASS = {
     "apiVersion": "node.k8s.io/v1",
     "kind": "RuntimeClass",
@@ -69,7 +71,7 @@ def job(name: str) -> Object:
     return pod(
         name,
         container("main", batch_resources(1000, "128Mi")),
-        labels={"koordinator.sh/qosClass": "BE"},
+        labels=BATCH_LABELS,
         initContainers=[
             container("init", batch_resources(2000, "96Mi"), then=""),
             container("sidecar", batch_resources(500, "64Mi"), restartPolicy="Always"),

@@ -33,7 +33,7 @@ def test_a_pod_from_before_the_install_gets_its_limits_from_its_spec(node, basel
 def test_one_container_without_limits_leaves_the_pod_unlimited(node, start, baseline):
     limited = workloads.container("limited", workloads.batch_resources(500, "64Mi"))
     free = workloads.container("free", {"requests": workloads.batch_resources(500, "64Mi")["requests"]})
-    start(workloads.pod("half-limited", limited, free, labels={"koordinator.sh/qosClass": "BE"}))
+    start(workloads.pod("half-limited", limited, free, labels=workloads.BATCH_LABELS))
 
     reading = node.read()
     expected.assert_limits(reading.files["half-limited/limited"], 512, 50000, 64 * MIB)
