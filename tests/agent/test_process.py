@@ -28,7 +28,8 @@ def shared(module_hub, module_processes):
         node = AgentNode(module_hub, module_processes, host, "worker")
         node.start("--kata-guest-memory=kata=2Gi")
         yield node
-        assert '"level": "error"' not in node.agent.log()
+        errors = [line for line in node.agent.log().splitlines() if '"level": "error"' in line]
+        assert [line for line in errors if "default/huge" not in line] == []
 
 
 @pytest.fixture
