@@ -1,9 +1,11 @@
+import asyncio
 import uuid
 
 import pytest
 
 from cotenant.agent.host import Host
 from cotenant.agent.memory_policies import MemoryPolicies
+from cotenant.agent.restore import restore
 from cotenant.agent.rounds import Rounds
 from cotenant.agent.state import State
 from cotenant.linux.core_sched import CoreSched
@@ -37,12 +39,20 @@ class Rig:
         self.journal = Journal(self.agent_host.journal_folder, "first-boot")
         self.policies = MemoryPolicies(self.agent_host, self.cgroups, None)
         self.rounds = Rounds(self.agent_host, self.cgroups, self.journal, self.policies)
-        self.state = State(self.cgroups.layout, self.journal, self.policies, self._choices, observe_only=False)
+        self.state = State(
+            self.cgroups.layout, self.journal, self.policies, self._choices, observe_only=False
+        )
         self.state.complete, self.state.nri_problem = True, None
         self.state.set_node(NodeFacts(allocatable_memory=4 << 30))
         self.set_spec(self._spec)
         for name, pod in self._pods.items():
             self.state.inventory.on_pod(name, None, pod)
+
+    def restore(self):
+        self.journal.close()
+        self.journal = None
+        asyncio.run(restore(self.agent_host))
+        self.restart()
 
     def set_spec(self, spec):
         self._spec = spec
@@ -72,7 +82,9 @@ class Rig:
 
     def feature(self, name):
         outcome = self.outcome
-        listed = features(self.state.context, self.rounds.kernel, outcome.usage, outcome.findings, self.state.link)
+        listed = features(
+            self.state.context, self.rounds.kernel, outcome.usage, outcome.findings, self.state.link
+        )
         return next(((each.state, each.reason) for each in listed if each.name == name), None)
 
 

@@ -1,6 +1,5 @@
 """Cookies, against a stand-in for the kernel's prctl."""
 
-import asyncio
 import errno
 import itertools
 import json
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from cotenant.agent.cookies import RESCAN_SECONDS
-from cotenant.agent.restore import restore
 from tests.support.agents import batch_pod, service_pod
 
 CASES = json.loads((Path(__file__).parents[1] / "cases/core-sched.json").read_text())
@@ -98,10 +96,7 @@ def test_switching_off_and_restoring_clear_only_our_cookies(make_rig):
     rig.restart()
     assert rescan(rig, web, job, system) == [0, batch_cookie, 7]
 
-    rig.journal.close()
-    asyncio.run(restore(rig.agent_host))
-    rig.journal = None
-    rig.restart()
+    rig.restore()
     assert [rig.kernel.cookies[pid] for pid in (web, job, system)] == [0, 0, 7]
 
 

@@ -47,7 +47,9 @@ def reclaim(rig, *, seconds, refuse=lambda text: 0):
         pytest.param({}, 990, [16, 16, 10], id="in pieces, down to scale/10000 below the mark"),
         pytest.param({"wmarkRatio": 0}, 990, [], id="ratio 0 is off"),
         pytest.param({"wmarkRatio": 40, "minLimitPercent": 100}, 510, [10], id="never below the protection"),
-        pytest.param({"wmarkRatio": 80, "throttlingPercent": 50}, 610, [11.5], id="a lower memory.high counts"),
+        pytest.param(
+            {"wmarkRatio": 80, "throttlingPercent": 50}, 610, [11.5], id="a lower memory.high counts"
+        ),
     ],
 )
 def test_a_container_above_its_mark_gives_cache_back(make_rig, fields, used, pieces):

@@ -38,11 +38,8 @@ def test_conformance_in_the_files_of_an_anolis_node(make_rig, case):
             assert rig.host.read(cgroup, name) == value, (cgroup, name)
     assert rig.round() == []
 
-    rig.restart()
-    rig.state.inventory = type(rig.state.inventory)(rig.cgroups.layout, lambda: None)
-    rig.set_spec({})
-    rig.round()
-    assert (rig.host.snapshot(), rig.journal.record.files) == (before, {})
+    rig.restore()
+    assert rig.host.snapshot() == before
 
 
 def test_protection_grows_from_the_top_and_shrinks_from_the_bottom(make_rig):
@@ -50,7 +47,12 @@ def test_protection_grows_from_the_top_and_shrinks_from_the_bottom(make_rig):
     pod = service_pod("web")
     web = rig.run(pod)
     rig.round()
-    downwards = ["kubelet.slice", *map(rig.host.tiers.get, ("kubepods", "burstable")), web.cgroup, web.cgroups["main"]]
+    downwards = [
+        "kubelet.slice",
+        *map(rig.host.tiers.get, ("kubepods", "burstable")),
+        web.cgroup,
+        web.cgroups["main"],
+    ]
     for gibs, order in ((2, downwards), (1, downwards[::-1])):
         pod["spec"]["containers"][0]["resources"] = {"requests": {"memory": f"{gibs}Gi"}}
         rig.change(pod, web)

@@ -7,7 +7,9 @@ import pytest
 from cotenant.api.journal import FileChange, Handover, RuntimeChange
 from cotenant.linux.journal import Busy, Journal, UnreadableJournal
 
-HANDOVER = Handover("id", "pod/c", {"cpu.max": FileChange("max 100000", "1000 100000")}, {"a": RuntimeChange("1", "2")})
+HANDOVER = Handover(
+    "id", "pod/c", {"cpu.max": FileChange("max 100000", "1000 100000")}, {"a": RuntimeChange("1", "2")}
+)
 WRITER = """
 import itertools, pathlib, sys
 from cotenant.api.journal import FileChange, Handover
@@ -27,7 +29,9 @@ def opened(folder, boot="boot"):
 
 
 def test_all_that_was_noted_outlives_kill_9(tmp_path):
-    with subprocess.Popen([sys.executable, "-c", WRITER, tmp_path], stdout=subprocess.PIPE, text=True) as writer:
+    with subprocess.Popen(
+        [sys.executable, "-c", WRITER, tmp_path], stdout=subprocess.PIPE, text=True
+    ) as writer:
         noted = [writer.stdout.readline().strip() for _ in range(50)]
         with pytest.raises(Busy):
             Journal(tmp_path, "boot")
@@ -82,7 +86,9 @@ def test_a_later_format_is_refused_and_kept(tmp_path):
     assert (tmp_path / "journal.json").read_text() == text
 
 
-@pytest.mark.parametrize("content", [b"", b"\xff\0", b'{"version":1,"bootId":"boot","files":7}', b"[" * 100_000])
+@pytest.mark.parametrize(
+    "content", [b"", b"\xff\0", b'{"version":1,"bootId":"boot","files":7}', b"[" * 100_000]
+)
 def test_a_damaged_one_is_set_aside(tmp_path, content):
     (tmp_path / "journal.json").write_bytes(content)
     with opened(tmp_path) as journal:

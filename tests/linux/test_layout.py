@@ -47,7 +47,8 @@ def test_paths_are_the_kubelets():
     systemd, cgroupfs = Layout(2, "kubepods.slice"), Layout(2, "kubepods")
     assert systemd.pod("kubepods", "a-b") == "kubepods.slice/kubepods-poda_b.slice"
     assert (
-        systemd.pod("burstable", "a-b") == "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-poda_b.slice"
+        systemd.pod("burstable", "a-b")
+        == "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-poda_b.slice"
     )
     assert cgroupfs.pod("besteffort", "a-b") == "kubepods/besteffort/poda-b"
     assert systemd.tier_of("a-b", "/system.slice") is None
@@ -74,7 +75,9 @@ def test_a_folder_that_is_no_cgroup_mount_is_named(tmp_path):
         find_layout(tmp_path)
 
 
-ODD_TEXT = st.lists(st.sampled_from(["..", "/", ":", ".", "a", "-", "\0", "\n", ".scope"]), max_size=8).map("".join)
+ODD_TEXT = st.lists(st.sampled_from(["..", "/", ":", ".", "a", "-", "\0", "\n", ".scope"]), max_size=8).map(
+    "".join
+)
 
 
 @given(ODD_TEXT, st.sampled_from([Layout(2, "kubepods"), Layout(1, "kubepods.slice")]))
@@ -84,7 +87,9 @@ def test_no_text_leads_out_of_a_pods_cgroup(text, layout):
         ("pod", layout.container_from_runtime("pod", text)),
         ("pod", layout.container_from_status("pod", "containerd", text)),
     ):
-        assert cgroup is None or (posixpath.dirname(posixpath.normpath(cgroup)) == parent and cgroup.isprintable())
+        assert cgroup is None or (
+            posixpath.dirname(posixpath.normpath(cgroup)) == parent and cgroup.isprintable()
+        )
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,13 @@ async def test_a_pods_life(runtime, handler, version):
 
     await asyncio.to_thread(live)
     assert (runtime.plugin.name, runtime.plugin.index) == ("cotenant", "50")
-    of_container = ("StartContainer", "PostStartContainer", "PostUpdateContainer", "StopContainer", "RemoveContainer")
+    of_container = (
+        "StartContainer",
+        "PostStartContainer",
+        "PostUpdateContainer",
+        "StopContainer",
+        "RemoveContainer",
+    )
     assert handler.events == [
         ("RunPodSandbox", "web", ""),
         *((event, "web", "main") for event in of_container),

@@ -135,6 +135,10 @@ class FixtureNode:
         uid, qos = metadata["uid"], kube_class(spec).value
         name = f"pod{uid.replace('-', '_') if self.systemd else uid}"
         cgroup = self.make_cgroup(self._child(self.tiers[TIERS[qos]], name))
+        quotas = [_kubelet_resources(each)["quota"] for each in spec["containers"]]
+        if all(quotas):
+            name, period = ("cpu.max", " 100000") if self.version == 2 else ("cpu.cfs_quota_us", "")
+            self.write(cgroup, name, f"{sum(quotas)}{period}")
         sandbox = Sandbox(
             id=_digest(uid),
             uid=uid,

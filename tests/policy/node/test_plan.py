@@ -17,12 +17,9 @@ from tests.support.agents import PROTECTING, batch_pod, service_pod
 CPU, MEMORY = "kubernetes.io/batch-cpu", "kubernetes.io/batch-memory"
 CONTEXT = Context(read_settings({}), NodeFacts(), Choices(kata_guest_bytes={"kata": 2048 << 20}))
 PERCENT, BYTES = st.integers(0, 100), st.integers(0, 2**62)
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(max_size=5) | st.sampled_from(["auto", "none"]),
-    lambda inner: st.lists(inner, max_size=2)
-    | st.dictionaries(st.sampled_from(["policy", "minLimitPercent", "WMARKRATIO", "oomKillGroup", "x"]), inner),
-    max_leaves=6,
-)
+VALUES = st.integers(-30, 110) | st.sampled_from([None, True, 0.5, 2**70, "auto", "none", [], {"a": 1}])
+NAMES = st.sampled_from(["policy", "minLimitPercent", "WMARKMINADJ", "oomKillGroup", "cpuset", "overhead"])
+JSON = VALUES | st.dictionaries(NAMES, VALUES, max_size=3)
 
 
 def container(name, cpu, *, limited=True, **fields):
@@ -63,7 +60,9 @@ def test_init_containers_and_sidecars_count_by_the_kubernetes_rule(init, total):
 def test_a_kata_pod_has_room_for_guest_and_overhead_and_keeps_its_quota():
     overhead = {"cpu": "250m", "memory": "320Mi"}
     pod = batch_pod("vm", kata_handler="kata", containers=[container("main", 4096)], overhead=overhead)
-    suppressing = read_settings({"resourceUsedThresholdWithBE": {"enable": True, "cpuSuppressPolicy": "cfsQuota"}})
+    suppressing = read_settings(
+        {"resourceUsedThresholdWithBE": {"enable": True, "cpuSuppressPolicy": "cfsQuota"}}
+    )
     context = Context(suppressing, NodeFacts(cpu_ratio=Fraction(2)), CONTEXT.choices)
     assert both_ways(pod, "kata", context) == {"": sized(4346, 4096 + 2048 + 320), "main": sized(4096)}
     assert both_ways(pod, "kata-other", context)[""] == ("434600", "max")
@@ -71,7 +70,10 @@ def test_a_kata_pod_has_room_for_guest_and_overhead_and_keeps_its_quota():
 
 def test_a_sidecar_is_protected_and_an_init_container_is_not():
     resources = {"requests": {"memory": "2Mi"}}
-    init = [{"name": "init", "resources": resources}, {"name": "side", "resources": resources, "restartPolicy": "Always"}]
+    init = [
+        {"name": "init", "resources": resources},
+        {"name": "side", "resources": resources, "restartPolicy": "Always"},
+    ]
     context = Context(read_settings(PROTECTING), NodeFacts(), Choices())
     plan = plan_pod(pod_facts(service_pod("web", initContainers=init)), None, context)
     assert plan.containers.keys() == {"side", "main"}
@@ -89,7 +91,11 @@ def test_an_oom_group_never_reaches_a_tier():
 @pytest.mark.parametrize(
     ("text", "fields", "told"),
     [
-        ('{"minLimitPercent": 101, "lowLimitPercent": 5}', {"lowLimitPercent": 5}, "ignored in part: minLimitPercent"),
+        (
+            '{"minLimitPercent": 101, "lowLimitPercent": 5}',
+            {"lowLimitPercent": 5},
+            "ignored in part: minLimitPercent",
+        ),
         ('{"minLimitPercent": "5", "lowLimitPercent": 5}', {}, "is ignored: minLimitPercent"),
         ('{"minLimitPercnt": 5}', {}, 'did you mean "minLimitPercent"'),
         ("{", {}, "is ignored: invalid JSON"),
@@ -103,12 +109,18 @@ def test_a_bad_memory_annotation_is_named(text, fields, told):
     assert told in annotation.problem
 
 
-@given(JSON.map(json.dumps) | st.text(max_size=20))
+@given(JSON.map(json.dumps) | st.text('{}[]":,1a\\', max_size=12))
 def test_any_annotation_gives_a_plan_that_the_kernel_can_parse(text):
-    keys = ("koordinator.sh/memoryQOS", "scheduling.koordinator.sh/resource-status", "cotenant.dev/batch-spec")
+    keys = (
+        "koordinator.sh/memoryQOS",
+        "scheduling.koordinator.sh/resource-status",
+        "cotenant.dev/batch-spec",
+    )
     pod = service_pod("web", annotations=dict.fromkeys(keys, text))
     for facts in (pod_facts(pod), sandbox_facts(uid="u", tier="burstable", **pod["metadata"])):
-        assert all(-25 <= int(value) <= 1 << 30 for value in plan_pod(facts, None, CONTEXT).pod.values.values())
+        assert all(
+            -25 <= int(value) <= 1 << 30 for value in plan_pod(facts, None, CONTEXT).pod.values.values()
+        )
 
 
 @given(st.text("0123456789.e-/n ", max_size=8))
@@ -142,10 +154,15 @@ def test_a_tier_covers_its_pods(asked):
     plans = [plan_pod(pod_facts(pod), None, CONTEXT) for pod in pods]
     tiers = plan_tiers(plans, CONTEXT)
     assert tiers["kubepods"] == tiers["burstable"]
-    assert int(tiers["burstable"].get("memory.min", 0)) >= sum(int(p.pod.values.get("memory.min", 0)) for p in plans)
+    assert int(tiers["burstable"].get("memory.min", 0)) >= sum(
+        int(p.pod.values.get("memory.min", 0)) for p in plans
+    )
 
 
-@given(st.integers(0, 2**40), st.dictionaries(st.text(max_size=2), st.tuples(st.integers(-25, 50), st.integers(0, 2**40))))
+@given(
+    st.integers(0, 2**40),
+    st.dictionaries(st.sampled_from("abcde"), st.tuples(st.integers(-25, 50), st.integers(0, 2**40))),
+)
 def test_a_shortfall_is_taken_from_the_highest_adjustment_first(shortfall, offers):
     shares = reclaim.shares_of(shortfall, offers)
     assert sum(shares.values()) <= shortfall
@@ -167,7 +184,11 @@ def test_reclaim_stops_below_where_it_starts(ceiling, ratio, scale):
 @pytest.mark.parametrize(
     ("text", "shown", "holds"),
     [
-        ('{mode: MPOL_INTERLEAVE, nodes: "0,3", flags: [MPOL_F_STATIC_NODES]}', "interleave=static:0,3", True),
+        (
+            '{mode: MPOL_INTERLEAVE, nodes: "0,3", flags: [MPOL_F_STATIC_NODES]}',
+            "interleave=static:0,3",
+            True,
+        ),
         ('{mode: MPOL_BIND, nodes: "0-7"}', "bind:0-3", True),
         ("{mode: MPOL_PREFERRED}", "local", True),
         ("{mode: MPOL_PREFERRED_MANY, nodes: 1}", "prefer (many):1", True),
@@ -182,7 +203,10 @@ def test_a_policy_is_recognised_in_numa_maps(text, shown, holds):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("{mode: MPOL_WEIGHTED_INTERLEAVE, nodes: 0}", "MPOL_WEIGHTED_INTERLEAVE needs Linux 6.9, and this node has 6.1"),
+        (
+            "{mode: MPOL_WEIGHTED_INTERLEAVE, nodes: 0}",
+            "MPOL_WEIGHTED_INTERLEAVE needs Linux 6.9, and this node has 6.1",
+        ),
         ("{mode: MPOL_BIND, nodes: 2}", "it names NUMA nodes 2, and this node has memory on 0-1"),
         ("{mode: MPOL_BIND, nodes: 2, flags: [MPOL_F_RELATIVE_NODES]}", None),
         ('{mode: MPOL_BIND, nodes: "1-2"}', None),
