@@ -21,7 +21,15 @@ createConfigMap: true
 # RuntimeClass handlers that run Kata although their names do not start with "kata".
 kataHandlers: []
 
-# Turns the ConfigMap into NodeSLOs, and issues the webhook's certificate.
+eviction:
+  # The kinds of eviction that may act once the ConfigMap turns them on. The others only report what they
+  # would evict. MemoryEvict, CPUEvict, MemoryAllocatableEvict and CPUAllocatableEvict can take pods that
+  # are not BE. With [] the manager has no right to evict at all.
+  kinds: [BEMemoryEvict, BECPUEvict]
+  # In the whole cluster. It bounds the harm of a wrong threshold; too low, and nodes run out of memory first.
+  maxPerMinute: 60
+
+# Turns the ConfigMap into NodeSLOs, lends capacity, evicts, and issues the webhook's certificate.
 manager:
   enabled: true
   replicas: 2
@@ -35,7 +43,7 @@ manager:
   nodeSelector: {}
   tolerations: []
 
-# Annotates Batch pods, and refuses a bad config or memory policy. Ordinary pods are never sent to it.
+# Applies profiles, annotates Batch pods, and refuses bad input. Ordinary pods are never sent to it.
 webhook:
   enabled: true
   replicas: 2

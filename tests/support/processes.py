@@ -129,7 +129,10 @@ class Processes:
         webhook.wait_ready()
         eventually(self._bad_config_is_noticed)
         if not (values or {}).get("observeOnly"):
-            batch = objects.pod("probe", resources={"limits": {"kubernetes.io/batch-cpu": "1000"}})
+            labels = {"koordinator.sh/qosClass": "BE", "koordinator.sh/priority-class": "koord-batch"}
+            batch = objects.pod(
+                "probe", labels=labels, resources={"limits": {"kubernetes.io/batch-cpu": "1000"}}
+            )
             eventually(lambda: self._cluster.create(batch, dryRun="All")["metadata"]["annotations"])
         return manager, webhook
 

@@ -7,17 +7,10 @@ import pytest
 
 from tests.support import objects
 from tests.support.cluster import Refused
-from tests.support.waiting import eventually
 from tests.webhook import pods
 from tests.webhook.pods import CPU, MEMORY, OURS, POLICY, QOS, THEIRS, batch_pod, container, pod, vm_size
 
 ROOT = Path(__file__).parents[2]
-CASES = [
-    case
-    for case in json.loads((ROOT / "tests/cases/admission.json").read_text())
-    # The others need ClusterColocationProfiles, or the validation of QoS and priority.
-    if not case["input"].get("profiles") and not case["expected"].get("denied")
-]
 SIZED = ("100000", "400000", "4294967296")
 FORGED_SIZE = {pods.PERIOD: "1", pods.QUOTA: "9999999", pods.VM_MEMORY: "999999999999"}
 
@@ -44,24 +37,6 @@ def annotate(cluster, stored, annotations):
 
 def recorded(stored, key=THEIRS):
     return json.loads(stored["metadata"].get("annotations", {}).get(key, "null"))
-
-
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_conformance(cluster, case):
-    given, expected = case["input"], case["expected"]
-    for priority_class in given.get("priorityClasses", ()):
-        cluster.apply(priority_class)
-    cluster.create(objects.namespace(case["name"], **given["namespaceLabels"]))
-    stored = eventually(
-        lambda: cluster.create(
-            given["pod"] | {"metadata": given["pod"]["metadata"] | {"namespace": case["name"]}}
-        )
-    )
-    assert expected.keys() == {"annotation", "labels", "resources"}
-    assert recorded(stored) == expected["annotation"]
-    assert {each["name"]: each["resources"] for each in stored["spec"]["containers"]} == expected["resources"]
-    labels = stored["metadata"].get("labels", {})
-    assert {key: labels.get(key) for key in expected["labels"]} == expected["labels"]
 
 
 def test_the_kata_example_is_renamed_classed_and_sized(cluster):

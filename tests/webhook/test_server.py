@@ -10,16 +10,23 @@ import pytest
 
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
+from cotenant.kube.informer import JsonDecoder
+from cotenant.kube.resources import RUNTIME_CLASSES
 from cotenant.sandbox.children import LOOPBACK, free_port
 from cotenant.serve.options import Address
 from cotenant.webhook.handlers import Handlers
-from cotenant.webhook.runtime_classes import RuntimeClasses
+from cotenant.webhook.lookup import Lookup
+from cotenant.webhook.profiles import Profiles
 from cotenant.webhook.server import MAX_BODY_BYTES, Server
 from tests.support import objects
 from tests.support.waiting import eventually_async
 from tests.webhook.pods import CPU, POLICY, QUOTA, batch_pod, container, pod, review
 
-ROUTES = Handlers("ours", (), runtime_classes=None).routes(observe_only=False)
+ROUTES = Handlers("ours", (), runtime_handlers=None, profiles=None).routes(observe_only=False)
+
+
+def runtime_handlers(client):
+    return Lookup(client, RUNTIME_CLASSES, JsonDecoder(lambda each: each["handler"]))
 
 
 def listening(port, routes=ROUTES):
@@ -150,9 +157,9 @@ async def test_a_call_that_is_half_received_at_shutdown_is_answered():
 
 async def test_a_runtime_class_that_the_watch_has_not_brought_yet_is_looked_up(hub):
     async with Client(load_connection(hub.kubeconfig)) as client:
-        classes = RuntimeClasses(client)
+        classes = runtime_handlers(client)
         watching = asyncio.create_task(classes.run())
-        await classes._handlers.wait_synced()
+        await classes._records.wait_synced()
         watching.cancel()
         hub.create(
             {
@@ -162,7 +169,7 @@ async def test_a_runtime_class_that_the_watch_has_not_brought_yet_is_looked_up(h
                 "handler": "kata",
             }
         )
-        routes = Handlers("ours", (), classes).routes(observe_only=False)
+        routes = Handlers("ours", (), classes, None).routes(observe_only=False)
         [operation] = patch_of(await post("/mutate-pod", review(batch_pod(runtimeClassName="vm")), routes))
     assert operation["value"][QUOTA] == "400000"
 
@@ -170,7 +177,15 @@ async def test_a_runtime_class_that_the_watch_has_not_brought_yet_is_looked_up(h
 async def test_a_runtime_class_that_cannot_be_read_gives_a_warning(hub, tmp_path):
     powerless = hub.plane.write_kubeconfig(tmp_path / "kubeconfig", user="nobody", groups=())
     async with Client(load_connection(powerless)) as client:
-        routes = Handlers("ours", (), RuntimeClasses(client)).routes(observe_only=False)
+        routes = Handlers("ours", (), runtime_handlers(client), None).routes(observe_only=False)
         response = await post("/mutate-pod", review(batch_pod(runtimeClassName="vm")), routes)
     assert 'RuntimeClass "vm" could not be read, so no Kata VM is sized' in response["warnings"][0]
     assert patch_of(response)
+
+
+async def test_profiles_that_cannot_be_read_change_nothing_and_give_a_warning():
+    routes = Handlers("ours", (), None, Profiles(client=None)).routes(observe_only=False)
+    response = await post("/apply-profiles", review(pod()), routes)
+    assert response["allowed"]
+    assert "patch" not in response
+    assert response["warnings"][0].startswith("no ClusterColocationProfile is applied, because")

@@ -5,6 +5,10 @@
 {{- range .Values.manager.userFieldManagers }}
 - {{ printf "--user-field-manager=%s" . | quote }}
 {{- end }}
+{{- range .Values.eviction.kinds | default (list "none") }}
+- --eviction-kind={{ . }}
+{{- end }}
+- --max-evictions-per-minute={{ int64 .Values.eviction.maxPerMinute }}
 {{- if include "cotenant.managerIssues" . }}
 - --tls-secret=cotenant-webhook-tls
 - --webhook-config=cotenant
@@ -14,12 +18,21 @@
 
 {{- define "cotenant.manager.rbac" }}
 cluster:
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [get, create]}
-  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos], verbs: [get, list, watch]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos, nodemetrics], verbs: [get, list, watch]}
   {{- if not .Values.observeOnly }}
-  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos], verbs: [create, patch, delete]}
-  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos/status], verbs: [patch]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos, nodemetrics], verbs: [create, patch, delete]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos/status, nodemetrics/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- if .Values.eviction.kinds }}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+  - {apiGroups: [config.koordinator.sh], resources: [clustercolocationprofiles], verbs: [list, watch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [cotenant]
+    verbs: [get, list, watch, patch]
   {{- end }}
   {{- if include "cotenant.managerIssues" . }}
   - apiGroups: [admissionregistration.k8s.io]

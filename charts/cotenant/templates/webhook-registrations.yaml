@@ -16,6 +16,22 @@ has(p.metadata.annotations) && p.metadata.annotations.exists(k,
 {{- end }}
 
 {{/*
+CEL over a pod `p`: its classes could break a rule. The commonest Batch pod cannot, and is spared a second call.
+An update cannot change resources or priority, so only its labels matter.
+*/}}
+{{- define "cotenant.hasClassesToCheck" -}}
+p.metadata.?annotations[?'scheduling.koordinator.sh/reserve-pod'].hasValue() || (oldObject != null ?
+  ['koordinator.sh/qosClass', 'koordinator.sh/priority-class', 'koordinator.sh/priority'].exists(k,
+    p.metadata.?labels[?k].orValue('?') != oldObject.metadata.?labels[?k].orValue('?')) :
+  p.metadata.?labels[?'koordinator.sh/qosClass'].orValue('') == 'BE' ?
+    p.metadata.labels[?'koordinator.sh/priority-class']
+      .orValue(p.spec.?priority.orValue(0) / 1000 == 5 ? 'koord-batch' : '') != 'koord-batch' :
+    p.metadata.?labels[?'koordinator.sh/qosClass'].orValue('') in ['LSR', 'LSE'] ||
+    (p.spec.?containers.orValue([]) + p.spec.?initContainers.orValue([])).exists(c,
+      ['kubernetes.io/batch-cpu', 'kubernetes.io/batch-memory'].exists(r, r in c.?resources.?requests.orValue({}))))
+{{- end }}
+
+{{/*
 Takes (list $ "route" "resource"). There is no caBundle: even an empty one would conflict at each upgrade
 with the one that the manager or cert-manager writes.
 */}}
@@ -59,7 +75,7 @@ annotations:
 {{- end }}
 
 {{- if .Values.webhook.enabled }}
-{{- $validated := include "cotenant.hasMemoryPolicy" . }}
+{{- $validated := printf "%s ||\n%s" (include "cotenant.hasMemoryPolicy" .) (include "cotenant.hasClassesToCheck" .) }}
 {{- if .Values.observeOnly }}
 {{- /* Only a validating hook sees what Koordinator's webhook made of a pod, so the comparison is made there. */}}
 {{- $validated = printf "%s ||\n%s" $validated (include "cotenant.isBatchPod" .) }}
@@ -68,6 +84,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "cotenant.registrationMetadata" . | nindent 2 }}
+# While there are ClusterColocationProfiles, the manager adds an entry for them, modelled on this one.
 webhooks:
   - {{ include "cotenant.podWebhookEntry" (list $ "mutate-pod" (include "cotenant.isBatchPod" .)) | indent 4 | trim }}
     reinvocationPolicy: IfNeeded

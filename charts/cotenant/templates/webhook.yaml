@@ -10,6 +10,9 @@
 {{- define "cotenant.webhook.rbac" }}
 cluster:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [config.koordinator.sh], resources: [clustercolocationprofiles], verbs: [list, watch]}
 namespace:
   - {apiGroups: [""], resources: [secrets], resourceNames: [cotenant-webhook-tls], verbs: [get, list, watch]}
 {{- end }}

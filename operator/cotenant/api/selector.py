@@ -39,7 +39,7 @@ class InvalidSelector(ValueError):
 
 
 @dataclass(frozen=True, slots=True)
-class _Requirement:
+class Requirement:
     key: str
     values: frozenset[str] | None  # None stands for any value.
     wanted: bool
@@ -47,7 +47,7 @@ class _Requirement:
 
 @dataclass(frozen=True, slots=True)
 class Selector:
-    requirements: tuple[_Requirement, ...]
+    requirements: tuple[Requirement, ...]
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         for requirement in self.requirements:
@@ -74,7 +74,7 @@ def parse_selector(selector: Object) -> Selector:
     return Selector(tuple(requirements))
 
 
-def _requirement(key: str, operator: str, values: list[str]) -> _Requirement:
+def _requirement(key: str, operator: str, values: list[str]) -> Requirement:
     if not _KEY.fullmatch(key):
         raise InvalidSelector(f"{quoted(key)} is not a label name", 'use a name such as "example.com/pool"')
     if operator not in _TAKES_VALUES:
@@ -90,4 +90,4 @@ def _requirement(key: str, operator: str, values: list[str]) -> _Requirement:
             raise InvalidSelector(
                 f"{quoted(value)} is not a label value", "use at most 63 letters, digits, '-', '_' and '.'"
             )
-    return _Requirement(key, frozenset(values) or None, wanted=operator in ("In", "Exists"))
+    return Requirement(key, frozenset(values) or None, wanted=operator in ("In", "Exists"))

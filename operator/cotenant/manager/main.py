@@ -1,7 +1,7 @@
-"""Wires the manager. Every replica watches, so that a new leader starts warm; only the leader writes."""
+"""Wires the manager. Every replica watches NodeSLOs, so that a new leader starts warm; only the leader writes."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cotenant.api import keys
@@ -14,8 +14,11 @@ from cotenant.kube.lease import Lease
 from cotenant.kube.resources import NODE_SLOS, NODES
 from cotenant.manager.certificates import keep_certificates
 from cotenant.manager.kopf_watches import KopfWatches
+from cotenant.manager.lending import Lending
 from cotenant.manager.nodeslo_cache import NodeSLOCache
 from cotenant.manager.nodeslos import NodeSLOController
+from cotenant.manager.profile_entry import ProfileEntryController
+from cotenant.policy.eviction_review import RateLimit
 from cotenant.policy.nodeslo import NodeFacts, node_facts
 from cotenant.serve.process import CannotStart, Process
 
@@ -29,6 +32,8 @@ class ManagerOptions:
     tls_secret: str | None
     webhook_config: str
     webhook_hosts: Sequence[str]
+    eviction_kinds: Collection[str]
+    evictions_per_minute: int
 
 
 async def run_manager(options: ManagerOptions, process: Process) -> None:
@@ -52,6 +57,8 @@ class _Manager:
             client.connection, self._namespace, on_config=self._config_changed, on_nodeslo=self._cache.observe
         )
         self._controller: NodeSLOController | None = None  # Set while we lead.
+        self._lending: Lending | None = None  # Likewise.
+        self._eviction_limit = RateLimit(options.evictions_per_minute)
         self._kind_problem: str | None = "the kind has not been looked up yet"
         self._nodes.add_handler(self._node_event)
         self._cache.on_change = self._name_changed
@@ -59,6 +66,7 @@ class _Manager:
             nodes=self._nodes.problem,
             nodeslos=lambda: self._kind_problem,
             watches=lambda: self._watches.error,
+            lending=lambda: self._lending.problem() if self._lending else None,
             lease=lambda: lease.error,
         )
 
@@ -87,6 +95,12 @@ class _Manager:
 
     async def _lead(self) -> None:
         options = self._options
+        self._lending = Lending(
+            self._client,
+            observe_only=options.observe_only,
+            eviction_kinds=options.eviction_kinds,
+            eviction_limit=self._eviction_limit,
+        )
         self._controller = NodeSLOController(
             self._client,
             self._nodes,
@@ -94,10 +108,14 @@ class _Manager:
             namespace=self._namespace,
             user_managers=options.user_field_managers,
             observe_only=options.observe_only,
+            on_config=self._lending.configure,
         )
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._controller.run())
+                tasks.create_task(self._lending.run())
+                if not options.observe_only:
+                    tasks.create_task(ProfileEntryController(self._client, options.webhook_config).run())
                 if options.tls_secret:
                     await keep_certificates(
                         self._client,
@@ -107,7 +125,7 @@ class _Manager:
                         hosts=options.webhook_hosts,
                     )
         finally:
-            self._controller = None
+            self._controller = self._lending = None
 
     def _node_event(self, name: str, old: NodeFacts | None, new: NodeFacts | None) -> None:
         if old != new:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from prometheus_client import Gauge
 
@@ -16,6 +16,7 @@ from cotenant.kube.resources import NODES
 from cotenant.manager.config_source import ConfigSource
 from cotenant.manager.nodeslo_cache import NodeSLOCache
 from cotenant.manager.nodeslo_writer import NodeSLOWriter, node_reference
+from cotenant.policy.config import KeyConfig
 from cotenant.policy.nodeslo import NodeFacts, NodeSLOPlan, plan_nodeslo
 from cotenant.policy.nodeslo_report import difference_message
 from cotenant.policy.overrides import FIELD_MANAGER, managed_spec
@@ -39,9 +40,11 @@ class NodeSLOController:
         namespace: str,
         user_managers: Collection[str],
         observe_only: bool,
+        on_config: Callable[[Mapping[str, KeyConfig]], None],
     ) -> None:
         self._client, self._nodes, self._cache = client, nodes, cache
         self._user_managers, self._observe_only = user_managers, observe_only
+        self._on_config = on_config
         self._events = Events(client, FIELD_MANAGER, look_first=True)
         self._config = ConfigSource(client, self._events, namespace)
         self._writer = NodeSLOWriter(client, cache, self._events, user_managers)
@@ -78,6 +81,7 @@ class NodeSLOController:
     async def _read_config(self, _: str) -> None:
         if await self._config.refresh():
             self._visit_all()
+        self._on_config(self._config.keys)
         self._config_read.set()
 
     async def _relist(self, _: str) -> None:

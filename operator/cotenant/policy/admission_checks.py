@@ -10,6 +10,7 @@ from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.memory_policy import PREFIXES, container_of, is_policy_key, parse_policy
 from cotenant.api.objects import Object, annotations_of
 from cotenant.policy.admission import containers_of
+from cotenant.policy.class_rules import class_errors
 from cotenant.policy.config import ConfigCheck, Finding, check_config
 from cotenant.policy.config_keys import CONFIG_KEYS
 
@@ -28,9 +29,9 @@ def describe_pod(pod: Object) -> str:
 
 
 def check_pod(pod: Object, old_pod: Object | None = None) -> Verdict:
-    """Check the memory policies that are new or changed."""
+    """Check the pod's classes, and the memory policies that are new or changed."""
     before = annotations_of(old_pod or {})
-    errors: list[str] = []
+    errors = [str(error) for error in class_errors(pod, old_pod, obj=describe_pod(pod))]
     warnings: list[str] = []
     for key, text in annotations_of(pod).items():
         if key.partition("/")[0] not in PREFIXES or before.get(key) == text:

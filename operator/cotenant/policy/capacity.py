@@ -29,7 +29,6 @@ _LARGEST_QUANTITY = 2**63 - 1
 class Tenant(NamedTuple):
     """A Pending or Running pod on the node, with its native requests."""
 
-    key: str  # namespace/name
     cpu: int
     memory: int
     priority: Priority
@@ -84,24 +83,32 @@ def capacity_of(
         lending_settings(config, node=name, labels=labels_of(node), annotations=annotations_of(node)),
         capacity=parse_amount(status.get("capacity")),
         allocatable=parse_amount(status.get("allocatable") or status.get("capacity")),
-        tenants=[
-            tenant(pod) for pod in pods if (pod.get("status") or {}).get("phase", "Running") in ACTIVE_PHASES
-        ],
+        tenants=_tenants(pods),
         measured=read_measurements((nodemetric or {}).get("status")),
         now=now,
     )
 
 
 def tenant(pod: Object) -> Tenant:
-    metadata, spec, labels = pod["metadata"], pod.get("spec") or {}, labels_of(pod)
+    spec, labels = pod.get("spec") or {}, labels_of(pod)
     requests = pod_requests(spec)
     return Tenant(
-        f"{metadata.get('namespace', 'default')}/{metadata.get('name', '')}",
         math.ceil(requests.get("cpu", 0) * 1000),
         math.ceil(requests.get("memory", 0)),
         effective_priority(labels, spec.get("priority"), kube_class(spec)),
         declared_qos(labels) is QoS.LSE,
     )
+
+
+def _tenants(pods: Iterable[Object]) -> dict[str, Tenant]:
+    """A manifest may lack a status, a namespace and even a name."""
+    return {
+        f"{pod['metadata'].get('namespace', 'default')}/{pod['metadata'].get('name') or f'#{index}'}": tenant(
+            pod
+        )
+        for index, pod in enumerate(pods)
+        if (pod.get("status") or {}).get("phase", "Running") in ACTIVE_PHASES
+    }
 
 
 def stale_after_seconds(settings: LendingSettings) -> int:
@@ -113,10 +120,11 @@ def plan_capacity(
     *,
     capacity: Amount,
     allocatable: Amount,
-    tenants: Sequence[Tenant],
+    tenants: Mapping[str, Tenant],
     measured: Measurements | None,
     now: float | None,
 ) -> Capacity:
+    """`tenants` is by namespace/name."""
     if not settings.strategy["enable"]:
         return Capacity(withheld=Withheld.DISABLED)
     if measured is None:
@@ -161,7 +169,7 @@ class _Node:
     strategy: Mapping[str, Any]
     size: int
     reserved: int
-    tenants: Sequence[Tenant]
+    tenants: Mapping[str, Tenant]
     measured: Measurements
     uses: Mapping[str, PodUse]
 
@@ -176,9 +184,12 @@ def _batch_terms(node: _Node) -> tuple[Term, ...]:
         Term(f"margin of {threshold} {percent}", -margin if percent <= 100 else margin),
     ]
     policy = node.strategy[f"{resource.name}CalculatePolicy"]
-    lenders = [each for each in node.tenants if each.priority not in BORROWING_PRIORITIES]
+    lenders = {key: each for key, each in node.tenants.items() if each.priority not in BORROWING_PRIORITIES}
     if policy == "request" and resource is _MEMORY:
-        terms += [Term("reserved", -node.reserved), Term("requests of services", -sum(map(of, lenders)))]
+        terms += [
+            Term("reserved", -node.reserved),
+            Term("requests of services", -sum(map(of, lenders.values()))),
+        ]
     else:
         measured = node.measured
         system = of(measured.system) + of(measured.prod_applications) + of(measured.mid_applications)
@@ -189,11 +200,11 @@ def _batch_terms(node: _Node) -> tuple[Term, ...]:
     return _bounded(terms, node, cap=f"batch{resource.title}ThresholdPercent")
 
 
-def _service_terms(node: _Node, lenders: Sequence[Tenant], *, at_least_request: bool) -> tuple[Term, ...]:
+def _service_terms(node: _Node, lenders: Mapping[str, Tenant], *, at_least_request: bool) -> tuple[Term, ...]:
     of = node.resource.of
     used = unmeasured = exclusive = 0
-    for each in lenders:
-        use = node.uses.get(each.key)
+    for key, each in lenders.items():
+        use = node.uses.get(key)
         if use is None:
             unmeasured += of(each)
         elif at_least_request:
@@ -202,8 +213,7 @@ def _service_terms(node: _Node, lenders: Sequence[Tenant], *, at_least_request: 
             exclusive += of(each)
         else:
             used += of(use)
-    present = {each.key for each in node.tenants}
-    unknown = sum(of(use) for key, use in node.uses.items() if key not in present and not use.borrows)
+    unknown = sum(of(use) for key, use in node.uses.items() if key not in node.tenants and not use.borrows)
     return (
         Term("use or requests of services, the larger" if at_least_request else "use of services", -used),
         *_if_any("requests of services not yet measured", -unmeasured),
@@ -219,7 +229,7 @@ def _mid_terms(node: _Node) -> tuple[Term, ...]:
         terms = [Term(f"{share} {node.strategy[share]}", node.size * node.strategy[share] // 100)]
     else:
         system = max(node.reserved, of(measured.system) + of(measured.prod_applications))
-        requested = sum(of(each) for each in node.tenants if each.priority is Priority.PROD)
+        requested = sum(of(each) for each in node.tenants.values() if each.priority is Priority.PROD)
         percent = node.strategy["midUnallocatedPercent"]
         idle = min(of(measured.prod_reclaimable), node.size - of(measured.node))
         terms = [

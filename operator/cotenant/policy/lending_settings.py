@@ -9,6 +9,7 @@ from typing import Any, get_args
 from cotenant.api import keys, nodemetric
 from cotenant.api.amount import Amount
 from cotenant.api.config import ColocationStrategy
+from cotenant.api.duration import format_duration, parse_duration
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.lending_annotations import parse_reservation, parse_third_party_batch, read_node_annotation
 from cotenant.api.objects import Object, overlay
@@ -86,17 +87,28 @@ def lending_settings(
 
 
 def nodemetric_spec(settings: LendingSettings) -> Object:
-    strategy = settings.strategy if settings.strategy["enable"] else DEFAULTS
+    return _spec_of(settings.strategy) if settings.strategy["enable"] else DEFAULT_SPEC
+
+
+def _spec_of(strategy: Mapping[str, Any]) -> Object:
+    durations = [
+        format_duration(parse_duration(each))
+        for each in strategy["metricAggregatePolicy"]["durations"]
+        if each
+    ]
     memory_policy = strategy["metricMemoryCollectPolicy"]
     known = memory_policy in get_args(nodemetric.MemoryCollectPolicy)  # The CRD refuses any other.
     return {
         "metricCollectPolicy": {
             "aggregateDurationSeconds": strategy["metricAggregateDurationSeconds"],
             "reportIntervalSeconds": strategy["metricReportIntervalSeconds"],
-            "nodeAggregatePolicy": strategy["metricAggregatePolicy"],
+            "nodeAggregatePolicy": {"durations": durations},
             "nodeMemoryCollectPolicy": memory_policy if known else nodemetric.DEFAULT_MEMORY_POLICY,
         }
     }
+
+
+DEFAULT_SPEC = _spec_of(DEFAULTS)
 
 
 def _bad_ratio(node: str, label: str, value: str) -> InvalidField:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from cotenant.api.amount import Amount, parse_amount
 from cotenant.policy.qos import BORROWING_PRIORITIES, Priority
 
+MAX_PODS = 2048  # Eight times what a kubelet is made for. It bounds the memory that one node can cost us.
+
 
 class PodUse(NamedTuple):
     key: str  # namespace/name
@@ -28,9 +30,11 @@ class Measurements:
 
 
 def read_measurements(status: Mapping[str, Any] | None) -> Measurements | None:
-    """Return None for a status with no report in it. Raise ValueError for a bad time or quantity."""
+    """Return None for a status with no report in it. Raise ValueError for one that cannot be used."""
     if not status or not status.get("updateTime") or not status.get("nodeMetric"):
         return None
+    if len(status.get("podsMetric") or ()) > MAX_PODS:
+        raise ValueError(f"podsMetric has more than {MAX_PODS} entries")
     applications = status.get("hostApplicationMetric") or ()
     return Measurements(
         time=parse_time(status["updateTime"]),

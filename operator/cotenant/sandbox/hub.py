@@ -135,7 +135,10 @@ def _join(hub: ControlPlane, name: str, member: ControlPlane) -> None:
 
 def _webhooks_are_called(hub: ControlPlane) -> bool:
     """Both registrations fail open, so only an answer shows that the API server trusts the webhook."""
-    pod = samples.pods()[0] | {"metadata": {"generateName": "probe-", "namespace": "default"}}
+    labels = {keys.QOS_CLASS: "BE", keys.PRIORITY_CLASS: "koord-batch"}
+    pod = samples.pods()[0] | {
+        "metadata": {"generateName": "probe-", "namespace": "default", "labels": labels}
+    }
     pod["spec"]["containers"][0]["resources"] = {"limits": {keys.BATCH_CPU: "1000"}}
     admitted = json.loads(_kubectl(hub, "create", "--dry-run=server", "--output=json", objects=[pod]))
     bad_config = samples.config_map() | {"data": {"resource-qos-config": "{"}}

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from prometheus_client import Counter
 
 from cotenant.api import keys
-from cotenant.api.errors import quoted
+from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.objects import Object
 from cotenant.kube.errors import ApiError
+from cotenant.policy import profile_entry
 from cotenant.policy.admission import prepare_pod, recorded_kata_handler, refresh_pod
 from cotenant.policy.admission_checks import check_config_map, check_pod, describe_pod
 from cotenant.policy.kata import is_kata_handler
+from cotenant.webhook.lookup import Lookup
 from cotenant.webhook.patch import json_patch
+from cotenant.webhook.profiles import Profiles
 from cotenant.webhook.review import MAX_MESSAGES, Answer, Request
-from cotenant.webhook.runtime_classes import RuntimeClasses
 
 Handler = Callable[[Request], Awaitable[Answer]]
 
@@ -33,14 +35,26 @@ log = logging.getLogger(__name__)
 class Handlers:
     namespace: str
     kata_handlers: Collection[str]
-    runtime_classes: RuntimeClasses
+    runtime_handlers: Lookup[str]  # By RuntimeClass.
+    profiles: Profiles
 
     def routes(self, *, observe_only: bool) -> dict[str, Handler]:
         return {
+            profile_entry.ROUTE: _allow if observe_only else self._apply_profiles,
             "/mutate-pod": _allow if observe_only else self._mutate_pod,
             "/validate-pod": self._observe_pod if observe_only else self._validate_pod,
             "/validate-config": self._observe_config if observe_only else self._validate_config,
         }
+
+    async def _apply_profiles(self, request: Request) -> Answer:
+        """Only this route applies them. The API server then shows the result to the chart's entry."""
+        if (pod := request.written("Pod")) is None or request.operation != "CREATE":
+            return Answer()
+        try:
+            changed = await self.profiles.apply(pod, request.namespace)
+        except InvalidField as error:
+            return Answer(errors=[str(error)])
+        return Answer(patch=json_patch(pod, changed.pod), warnings=changed.warnings)
 
     async def _mutate_pod(self, request: Request) -> Answer:
         if (pod := request.written("Pod")) is None:
@@ -85,7 +99,7 @@ class Handlers:
             return None, []
         problems = []
         try:
-            if (handler := await self.runtime_classes.handler(name)) is not None:
+            if (handler := await self.runtime_handlers.find(name)) is not None:
                 return (handler if is_kata_handler(handler, self.kata_handlers) else None), []
         except ApiError as error:
             log.warning("RuntimeClass could not be read", extra={"runtimeClass": name, "error": str(error)})

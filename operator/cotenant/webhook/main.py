@@ -1,4 +1,4 @@
-"""The webhook process: two watches and a listener. It writes nothing to the cluster."""
+"""The webhook process: its watches and a listener. It writes nothing to the cluster."""
 
 import asyncio
 from collections.abc import Collection
@@ -8,11 +8,12 @@ from cotenant.api.errors import InvalidField
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.kube.informer import Informer, JsonDecoder
-from cotenant.kube.resources import SECRETS
+from cotenant.kube.resources import RUNTIME_CLASSES, SECRETS
 from cotenant.serve.options import Address
 from cotenant.serve.process import CannotStart, Process
 from cotenant.webhook.handlers import Handlers
-from cotenant.webhook.runtime_classes import RuntimeClasses
+from cotenant.webhook.lookup import Lookup
+from cotenant.webhook.profiles import Profiles
 from cotenant.webhook.server import Server
 from cotenant.webhook.tls import ServingCertificate
 
@@ -37,8 +38,9 @@ async def serve(options: WebhookOptions, process: Process) -> None:
         selector = f"metadata.name={options.tls_secret}"
         secrets = Informer(client, SECRETS, JsonDecoder(dict), namespace=namespace, field_selector=selector)
         secrets.add_handler(lambda _key, _old, secret: certificate.follow(secret))
-        runtime_classes = RuntimeClasses(client)
-        handlers = Handlers(namespace, options.kata_handlers, runtime_classes)
+        runtime_handlers = Lookup(client, RUNTIME_CLASSES, JsonDecoder(lambda each: str(each["handler"])))
+        profiles = Profiles(client)
+        handlers = Handlers(namespace, options.kata_handlers, runtime_handlers, profiles)
         server = Server(handlers.routes(observe_only=options.observe_only))
         async with (
             server.listening(
@@ -49,6 +51,7 @@ async def serve(options: WebhookOptions, process: Process) -> None:
             asyncio.TaskGroup() as tasks,
         ):
             # Losing the API server later must not make a replica unready: it can still answer.
-            process.readiness["certificate"] = certificate.problem
+            process.readiness.update(certificate=certificate.problem, profiles=profiles.problem)
             tasks.create_task(secrets.run())
-            tasks.create_task(runtime_classes.run())
+            tasks.create_task(runtime_handlers.run())
+            tasks.create_task(profiles.run())

@@ -1,0 +1,135 @@
+"""Carries out one eviction request, candidate by candidate."""
+
+import re
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from cotenant.api.conditions import timestamp
+from cotenant.api.errors import shortened
+from cotenant.api.eviction import (
+    MAX_MESSAGE_CHARS,
+    Candidate,
+    EvictionAnswer,
+    EvictionRequest,
+    Fate,
+    Outcome,
+    PodAnswer,
+)
+from cotenant.api.objects import Object
+from cotenant.kube.client import Client
+from cotenant.kube.errors import ApiError, Conflict, NotFound
+from cotenant.kube.resources import NODE_SLOS, PODS
+from cotenant.manager.eviction_reports import EvictionReports
+from cotenant.policy.eviction_review import FREEING_FATES, RateLimit, is_fresh, why_not_evict
+from cotenant.policy.overrides import FIELD_MANAGER
+
+_NAME = re.compile(r"[a-z0-9][-.a-z0-9]*")
+
+
+class _Stop(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Evictor:
+    client: Client
+    reports: EvictionReports
+    allowed_kinds: Collection[str]
+    limit: RateLimit
+
+    async def carry_out(self, node: Object, request: EvictionRequest) -> EvictionAnswer:
+        """`node` refers to the Node that asks. After an ApiError it is safe to call this again."""
+        pods: list[PodAnswer] = []
+        freed = 0
+        try:
+            self._require_fresh(request)
+            strategy = await self._strategy(node["name"])
+            for candidate in request.candidates:
+                fate, cause = await self._settle(node, request, candidate, strategy)
+                identity = candidate.model_dump(exclude={"frees"})
+                pods.append(
+                    PodAnswer(**identity, fate=fate, message=cause and shortened(cause, MAX_MESSAGE_CHARS))
+                )
+                freed += candidate.frees if fate in FREEING_FATES else 0
+                if freed >= request.amount:
+                    break
+            outcome = Outcome.FREED if freed >= request.amount else Outcome.SHORT
+            if request.kind not in self.allowed_kinds:
+                outcome = Outcome.KIND_NOT_ALLOWED
+        except _Stop as stop:
+            outcome = stop.outcome
+        answer = EvictionAnswer(
+            kind=request.kind,
+            id=request.id,
+            time=timestamp(time.time()),
+            outcome=outcome,
+            freed=min(freed, request.amount),
+            pods=pods,
+        )
+        self.reports.about_request(node, request, answer)
+        return answer
+
+    async def _settle(
+        self, node: Object, request: EvictionRequest, candidate: Candidate, strategy: Object
+    ) -> tuple[Fate, str | None]:
+        pod = await self._pod(candidate)
+        verdict = why_not_evict(
+            candidate, pod, node=node["name"], kind=request.kind, strategy=strategy, now=time.time()
+        )
+        if verdict is None:
+            allowed = request.kind in self.allowed_kinds
+            verdict = await self._evict(request, candidate) if allowed else (Fate.WOULD_EVICT, None)
+        self.reports.about_pod(node, request, candidate, *verdict)
+        return verdict
+
+    async def _evict(self, request: EvictionRequest, candidate: Candidate) -> tuple[Fate, str | None]:
+        self._require_fresh(request)  # A slow API server can have aged it since the first look.
+        taken_at = time.monotonic()
+        if not self.limit.take(taken_at):
+            raise _Stop(Outcome.RATE_LIMITED)
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": candidate.name, "namespace": candidate.namespace},
+            "deleteOptions": {"preconditions": {"uid": candidate.uid}},
+        }
+        try:
+            await self.client.create(PODS, eviction, subresource="eviction", field_manager=FIELD_MANAGER)
+        except ApiError as error:
+            if not error.code or error.code == 504:
+                raise  # The pod may be going after all, so no other goes in its place before we have looked.
+            self.limit.give_back(taken_at)
+            return _refused(error)
+        return Fate.EVICTED, None
+
+    async def _pod(self, candidate: Candidate) -> Object | None:
+        if not (_NAME.fullmatch(candidate.namespace) and _NAME.fullmatch(candidate.name)):
+            return None  # The API server would answer with an error that looks worth a retry.
+        try:
+            return await self.client.get(PODS, candidate.name, namespace=candidate.namespace)
+        except NotFound:
+            return None
+
+    async def _strategy(self, node: str) -> Object:
+        """A node's agent can write its NodeSLO's status, but not the spec."""
+        try:
+            spec = (await self.client.get(NODE_SLOS, node)).get("spec") or {}
+        except NotFound:
+            return {}
+        return spec.get("resourceUsedThresholdWithBE") or {}
+
+    @staticmethod
+    def _require_fresh(request: EvictionRequest) -> None:
+        if not is_fresh(request, time.time()):
+            raise _Stop(Outcome.EXPIRED)
+
+
+def _refused(error: ApiError) -> tuple[Fate, str | None]:
+    if isinstance(error, NotFound) or (isinstance(error, Conflict) and "UID" in error.message):
+        return Fate.GONE, None
+    for cause in error.causes:
+        if cause.get("reason") == "DisruptionBudget":
+            return Fate.BUDGET, cause.get("message") or error.message
+    return Fate.FAILED, str(error)

@@ -1,0 +1,84 @@
+"""The Nodes, Pods and NodeMetrics that lending works from."""
+
+import asyncio
+from collections.abc import Callable
+
+from cotenant.api.objects import Object
+from cotenant.kube.client import Client
+from cotenant.kube.errors import NotFound
+from cotenant.kube.informer import Informer, JsonDecoder
+from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
+from cotenant.kube.resources import NODE_METRICS, NODES, PODS
+from cotenant.policy import lending_records as records
+from cotenant.policy.capacity import Tenant
+from cotenant.policy.lending_records import MetricRecord, NodeRecord, PodRecord
+from cotenant.policy.qos import BORROWING_PRIORITIES
+
+_NODE_DECODER = ProtobufDecoder(SlimKind("Node", records.NODE_SCHEMA), records.node_record)
+_POD_DECODER = ProtobufDecoder(SlimKind("Pod", records.POD_SCHEMA), records.pod_record)
+
+
+class LendingView:
+    """Pods are watched only once `need_pods` is called: a cluster that lends nothing pays nothing for them."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self.nodes = Informer(client, NODES, _NODE_DECODER)
+        self.metrics = Informer(client, NODE_METRICS, JsonDecoder(records.metric_record))
+        self.pods = Informer(client, PODS, _POD_DECODER, field_selector=records.POD_SELECTOR)
+        self.on_services_changed: Callable[[str], None] = lambda node: None
+        self._tenants: dict[str, dict[str, Tenant]] = {}
+        self._pods_needed = asyncio.Event()
+        self.pods.add_handler(self._index)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.nodes.run())
+            tasks.create_task(self.metrics.run())
+            await self._pods_needed.wait()
+            await self.pods.run()
+
+    def need_pods(self) -> None:
+        self._pods_needed.set()
+
+    async def wait_synced(self) -> None:
+        await self.nodes.wait_synced()
+        await self.metrics.wait_synced()
+
+    def problem(self) -> str | None:
+        if isinstance(self.metrics.error, NotFound):
+            return "the NodeMetric CRD is missing; install the chart, or apply crds/"
+        errors = (self.nodes.error, self.metrics.error, self.pods.error)
+        return next((str(error) for error in errors if error), None)
+
+    def names(self) -> list[str]:
+        return sorted({name for informer in (self.nodes, self.metrics) for name, _ in informer.items()})
+
+    def tenants(self, node: str) -> dict[str, Tenant]:
+        return self._tenants.get(node, {})
+
+    async def metric(self, name: str) -> MetricRecord | None:
+        """While our watch is behind, ask the server: a fault of ours must not make every report look stale."""
+        if self.metrics.current:
+            return self.metrics.get(name)
+        try:
+            return records.metric_record(await self._client.get(NODE_METRICS, name))
+        except NotFound:
+            return None
+
+    def _index(self, key: str, old: PodRecord | None, new: PodRecord | None) -> None:
+        if old == new:
+            return
+        if old and old.tenant:
+            del self._tenants[old.node][key]
+            if not self._tenants[old.node]:
+                del self._tenants[old.node]
+        if new and new.tenant:
+            self._tenants.setdefault(new.node, {})[key] = new.tenant
+        for pod in (old, new):
+            if pod and pod.tenant and pod.tenant.priority not in BORROWING_PRIORITIES and self.pods.synced:
+                self.on_services_changed(pod.node)
+
+
+def node_reference(node: NodeRecord) -> Object:
+    return {"apiVersion": NODES.api_version, "kind": NODES.kind, "name": node.name, "uid": node.uid}

@@ -1,0 +1,169 @@
+"""What lending keeps of each Node, Pod and NodeMetric. A large cluster's records must fit in memory.
+
+Nodes and Pods arrive as protobuf messages that hold only the fields of the schemas here.
+"""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from cotenant.api import keys
+from cotenant.api.amount import Amount, parse_amount, whole
+from cotenant.api.documents import InvalidDocument, parse_json
+from cotenant.api.objects import Object
+from cotenant.api.protobuf import Schema, message_classes
+from cotenant.api.quantity import InvalidQuantity
+from cotenant.policy import lending_settings
+from cotenant.policy.capacity import ACTIVE_PHASES, Tenant, tenant
+from cotenant.policy.measurements import Measurements, read_measurements
+from cotenant.policy.node_offer import Offer
+
+POD_SELECTOR = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+
+_MAX_REMEMBERED_SPEC_BYTES = 2048
+_MAX_ORIGIN_CHARS = 4096
+_STRINGS, _QUANTITIES = "map<string, string>", "map<string, Quantity>"
+_QUANTITY = {"text": (1, "string")}
+
+NODE_SCHEMA: Schema = {
+    "Node": {"metadata": (1, "Metadata"), "status": (3, "Status")},
+    "Metadata": {"uid": (5, "string"), "labels": (11, _STRINGS), "annotations": (12, _STRINGS)},
+    "Status": {"capacity": (1, _QUANTITIES), "allocatable": (2, _QUANTITIES)},
+    "Quantity": _QUANTITY,
+}
+# Entries and not maps, whose order would vary: the replicas of a workload then have equal bytes.
+_SPEC_SCHEMA: Schema = {
+    "Spec": {
+        "containers": (2, "repeated Container"),
+        "nodeName": (10, "string"),
+        "initContainers": (20, "repeated Container"),
+        "priority": (25, "int32"),
+        "overhead": (32, "repeated Entry"),
+        "resources": (40, "Resources"),
+    },
+    "Container": {"resources": (8, "Resources"), "restartPolicy": (24, "string")},
+    "Resources": {"limits": (1, "repeated Entry"), "requests": (2, "repeated Entry")},
+    "Entry": {"name": (1, "string"), "amount": (2, "Quantity")},
+    "Quantity": _QUANTITY,
+}
+POD_SCHEMA: Schema = {
+    "Pod": {"metadata": (1, "Metadata"), "spec": (2, "Spec"), "status": (3, "Status")},
+    "Metadata": {"labels": (11, _STRINGS)},
+    "Status": {"phase": (1, "string")},
+    **_SPEC_SCHEMA,
+}
+_SPEC = message_classes("lending", _SPEC_SCHEMA)["Spec"]
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRecord:
+    name: str
+    uid: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]  # Only those that lending reads.
+    capacity: Amount
+    allocatable: Amount
+    offer: Offer
+
+
+class PodRecord(NamedTuple):
+    node: str
+    tenant: Tenant | None  # Replicas share it. None unless the pod is Pending or Running.
+
+
+@dataclass(frozen=True, slots=True)
+class MetricRecord:
+    uid: str
+    owner_uids: tuple[str, ...]
+    deleting: bool
+    spec: Object
+    measured: Measurements | None
+    unreadable: str | None  # Why a report gave no measurements.
+    eviction_requests: tuple[Object, ...]
+    eviction_answers: tuple[Object, ...]
+
+
+def node_record(node: Any) -> NodeRecord:
+    metadata, annotations = node.metadata, node.metadata.annotations
+    capacity = {name: amount.text for name, amount in node.status.capacity.items()}
+    allocatable = {name: amount.text for name, amount in node.status.allocatable.items()}
+    return NodeRecord(
+        name=metadata.name,
+        uid=metadata.uid,
+        labels={sys.intern(key): sys.intern(value) for key, value in metadata.labels.items()},
+        annotations={key: annotations[key] for key in lending_settings.ANNOTATIONS if key in annotations},
+        capacity=parse_amount(capacity),
+        allocatable=parse_amount(allocatable),
+        offer=Offer(_lent(capacity), _lent(allocatable), _origin(annotations.get(keys.ORIGIN_ALLOCATABLE))),
+    )
+
+
+def pod_record(pod: Any) -> PodRecord:
+    spec, labels = pod.spec, pod.metadata.labels
+    node = sys.intern(spec.nodeName)
+    if pod.status.phase not in ACTIVE_PHASES:
+        return PodRecord(node, None)
+    spec.ClearField("nodeName")
+    slim = spec.SerializeToString()
+    read = _remembered_tenant if len(slim) <= _MAX_REMEMBERED_SPEC_BYTES else _read_tenant
+    return PodRecord(node, read(slim, labels.get(keys.QOS_CLASS), labels.get(keys.PRIORITY_CLASS)))
+
+
+def metric_record(nodemetric: Object) -> MetricRecord:
+    metadata, status = nodemetric["metadata"], nodemetric.get("status") or {}
+    measured = unreadable = None
+    try:
+        measured = read_measurements(status)
+    except ValueError as error:
+        unreadable = str(error)
+    return MetricRecord(
+        uid=metadata["uid"],
+        owner_uids=tuple(owner["uid"] for owner in metadata.get("ownerReferences", ())),
+        deleting="deletionTimestamp" in metadata,
+        spec=nodemetric.get("spec") or {},
+        measured=measured,
+        unreadable=unreadable,
+        eviction_requests=tuple(status.get("evictionRequests") or ()),
+        eviction_answers=tuple(status.get("evictionAnswers") or ()),
+    )
+
+
+def _lent(amounts: Mapping[str, Any]) -> dict[str, int]:
+    return {name: whole(amounts[name]) for name in keys.LENT_RESOURCES if name in amounts}
+
+
+def _origin(text: str | None) -> dict[str, int] | None:
+    if text is None:
+        return None
+    try:
+        return _lent(parse_json(text, max_chars=_MAX_ORIGIN_CHARS)["resources"])
+    except (InvalidDocument, InvalidQuantity, LookupError, TypeError):
+        return {}  # It equals no true value, and so is written anew.
+
+
+def _read_tenant(slim: bytes, qos: str | None, priority_class: str | None) -> Tenant:
+    def amounts(entries: Any) -> Object:
+        return {each.name: each.amount.text for each in entries if each.name in ("cpu", "memory")}
+
+    def resources(holder: Any) -> Object:
+        return {"requests": amounts(holder.resources.requests), "limits": amounts(holder.resources.limits)}
+
+    def containers(listed: Any) -> list[Object]:
+        return [{"resources": resources(each), "restartPolicy": each.restartPolicy} for each in listed]
+
+    message = _SPEC.FromString(slim)
+    spec = {
+        "containers": containers(message.containers),
+        "initContainers": containers(message.initContainers),
+        "priority": message.priority,
+        "overhead": amounts(message.overhead),
+        "resources": resources(message),
+    }
+    named = {keys.QOS_CLASS: qos, keys.PRIORITY_CLASS: priority_class}
+    labels = {key: value for key, value in named.items() if value is not None}
+    return tenant({"metadata": {"labels": labels}, "spec": spec})
+
+
+_remembered_tenant = lru_cache(maxsize=2048)(_read_tenant)
