@@ -3,6 +3,7 @@
 import importlib
 import io
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ import typer
 
 # Each is a module of this package with an `app`: one command of that name, or a group of them.
 COMMANDS = ("check", "explain", "sandbox", "cleanup", "selftest", "manager", "webhook", "fleet", "agent")
+_CLUSTER_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
 
 
 def _print_version(wanted: bool) -> None:
@@ -28,9 +30,7 @@ def _root(
     """Lend idle capacity to batch pods, and keep services fast."""
 
 
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A name may hold letters that the locale lacks.
+def build_app(names: Sequence[str]) -> typer.Typer:
     # Locals can hold credentials, so a traceback stays plain.
     root = typer.Typer(
         callback=_root,
@@ -39,12 +39,28 @@ def main() -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:
+    for name in names:
         app: typer.Typer = importlib.import_module(f"cotenant.cli.{name}").app
         if len(app.registered_commands) == 1 and app.registered_callback is None:
             app.registered_commands[0].name = name
             root.add_typer(app)
         else:
             root.add_typer(app, name=name)
+    return root
+
+
+def _command_first(arguments: list[str]) -> list[str]:
+    """kubectl takes the flags that choose a cluster before the command too."""
+    end = 0
+    while end < len(arguments) and arguments[end].partition("=")[0] in _CLUSTER_FLAGS:
+        end += 1 if "=" in arguments[end] else 2
+    return arguments[end : end + 1] + arguments[:end] + arguments[end + 1 :]
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may hold letters that the locale lacks.
+    arguments = _command_first(sys.argv[1:])
+    root = build_app([name for name in arguments[:1] if name in COMMANDS] or COMMANDS)
     as_plugin = Path(sys.argv[0]).stem == "kubectl-cotenant"
-    root(prog_name="kubectl cotenant" if as_plugin else "cotenant")
+    root(arguments, prog_name="kubectl cotenant" if as_plugin else "cotenant")

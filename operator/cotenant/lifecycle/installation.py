@@ -34,8 +34,14 @@ async def workloads(client: Client, namespace: str) -> dict[str, Object]:
     return {name: workload for name, workload in found.items() if workload}
 
 
+def flag_values(workload: Object, flag: str) -> list[str]:
+    """Return a value for each use of the flag, and "" for one that has none."""
+    arguments = workload["spec"]["template"]["spec"]["containers"][0].get("args", ())
+    return [value for name, _, value in (each.partition("=") for each in arguments) if name == flag]
+
+
 def only_observes(workload: Object) -> bool:
-    return "--observe-only" in workload["spec"]["template"]["spec"]["containers"][0].get("args", ())
+    return bool(flag_values(workload, "--observe-only"))
 
 
 async def require_home(client: Client, namespace: str) -> None:

@@ -32,7 +32,7 @@ async def _check(client: Client, namespace: str, processes: Sequence[str]) -> di
     if "manager" in workloads and not installation.only_observes(workloads["manager"]):
         results["each Node has a NodeSLO"] = await _nodeslo_problem(client)
     if "webhook" in workloads:
-        results["the API server reaches the webhook"] = await _webhook_problem(client, namespace)
+        results["the API server reaches the webhook"] = await webhook_problem(client, namespace)
     return results
 
 
@@ -61,7 +61,7 @@ async def _nodeslo_problem(client: Client) -> str | None:
     return f"{len(missing)} have none, such as {min(missing)}; see the manager's log" if missing else None
 
 
-async def _webhook_problem(client: Client, namespace: str) -> str | None:
+async def webhook_problem(client: Client, namespace: str) -> str | None:
     """Offer a broken config in a dry run. The webhook fails open, so only its objection proves anything."""
     key = "resource-qos-config"
     config_map = {"metadata": {"name": keys.CONFIG_MAP, "namespace": namespace}, "data": {key: "{"}}
@@ -71,6 +71,8 @@ async def _webhook_problem(client: Client, namespace: str) -> str | None:
     except Conflict:
         pass
     except ApiError as error:
+        if error.code == 403 and 'cannot create resource "configmaps"' in error.message:
+            raise  # It says nothing of the webhook.
         if key not in error.message:
             return str(error)
         answers.append(error.message)

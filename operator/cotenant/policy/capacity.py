@@ -115,6 +115,21 @@ def stale_after_seconds(settings: LendingSettings) -> int:
     return int(settings.strategy["degradeTimeMinutes"]) * 60
 
 
+def is_stale(settings: LendingSettings, measured: Measurements, now: float) -> bool:
+    # A report from far in the future would otherwise never grow old.
+    return abs(now - measured.time) > stale_after_seconds(settings)
+
+
+def why_withheld(
+    settings: LendingSettings, measured: Measurements | None, now: float | None
+) -> Withheld | None:
+    if not settings.strategy["enable"]:
+        return Withheld.DISABLED
+    if measured is None:
+        return Withheld.NO_METRICS
+    return Withheld.STALE_METRICS if now is not None and is_stale(settings, measured, now) else None
+
+
 def plan_capacity(
     settings: LendingSettings,
     *,
@@ -125,13 +140,8 @@ def plan_capacity(
     now: float | None,
 ) -> Capacity:
     """`tenants` is by namespace/name."""
-    if not settings.strategy["enable"]:
-        return Capacity(withheld=Withheld.DISABLED)
-    if measured is None:
-        return Capacity(withheld=Withheld.NO_METRICS)
-    # A report from far in the future would otherwise never grow old.
-    if now is not None and abs(now - measured.time) > stale_after_seconds(settings):
-        return Capacity(withheld=Withheld.STALE_METRICS)
+    if (withheld := why_withheld(settings, measured, now)) or measured is None:
+        return Capacity(withheld=withheld)
     plan = Capacity()
     uses = {use.key: use for use in measured.pods}
     for resource in (_CPU, _MEMORY):

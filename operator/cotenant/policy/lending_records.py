@@ -4,7 +4,7 @@ Nodes and Pods arrive as protobuf messages that hold only the fields of the sche
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -143,9 +143,11 @@ def _origin(text: str | None) -> dict[str, int] | None:
         return {}  # It equals no true value, and so is written anew.
 
 
-def _read_tenant(slim: bytes, qos: str | None, priority_class: str | None) -> Tenant:
+def spec_object(spec: Any, names: Collection[str] = ("cpu", "memory")) -> Object:
+    """Return a pod's spec as plain data, with only the resources of these names."""
+
     def amounts(entries: Any) -> Object:
-        return {each.name: each.amount.text for each in entries if each.name in ("cpu", "memory")}
+        return {each.name: each.amount.text for each in entries if each.name in names}
 
     def resources(holder: Any) -> Object:
         return {"requests": amounts(holder.resources.requests), "limits": amounts(holder.resources.limits)}
@@ -153,17 +155,19 @@ def _read_tenant(slim: bytes, qos: str | None, priority_class: str | None) -> Te
     def containers(listed: Any) -> list[Object]:
         return [{"resources": resources(each), "restartPolicy": each.restartPolicy} for each in listed]
 
-    message = _SPEC.FromString(slim)
-    spec = {
-        "containers": containers(message.containers),
-        "initContainers": containers(message.initContainers),
-        "priority": message.priority,
-        "overhead": amounts(message.overhead),
-        "resources": resources(message),
+    return {
+        "containers": containers(spec.containers),
+        "initContainers": containers(spec.initContainers),
+        "priority": spec.priority,
+        "overhead": amounts(spec.overhead),
+        "resources": resources(spec),
     }
+
+
+def _read_tenant(slim: bytes, qos: str | None, priority_class: str | None) -> Tenant:
     named = {keys.QOS_CLASS: qos, keys.PRIORITY_CLASS: priority_class}
     labels = {key: value for key, value in named.items() if value is not None}
-    return tenant({"metadata": {"labels": labels}, "spec": spec})
+    return tenant({"metadata": {"labels": labels}, "spec": spec_object(_SPEC.FromString(slim))})
 
 
 _remembered_tenant = lru_cache(maxsize=2048)(_read_tenant)

@@ -36,7 +36,7 @@ DEFAULTS: Object = {
     "midStaticCPUReservedPercent": 0,
     "midStaticMemoryReservedPercent": 0,
 }
-_RATIO_LABELS = {
+RATIO_LABELS = {
     "node.koordinator.sh/cpu-reclaim-ratio": "cpuReclaimThresholdPercent",
     "node.koordinator.sh/memory-reclaim-ratio": "memoryReclaimThresholdPercent",
     "node.koordinator.sh/mid-static-cpu-reserved-ratio": "midStaticCPUReservedPercent",
@@ -74,7 +74,7 @@ def lending_settings(
                 )
         except InvalidField as mistake:
             mistakes.append(mistake)
-    for label, field in _RATIO_LABELS.items():
+    for label, field in RATIO_LABELS.items():
         if label not in labels:
             continue
         if _RATIO.fullmatch(labels[label]):
