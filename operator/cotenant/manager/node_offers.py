@@ -27,6 +27,7 @@ LENDING = "Lending"
 WRITES = Counter("cotenant_lending_writes", "Writes sent for the batch and mid resources of Nodes.")
 STATES = Gauge("cotenant_lending_nodes", "Nodes that lend, and those that do not, by the reason.", ["state"])
 LENT = Gauge("cotenant_lending_allocatable", "What all Nodes offer, in milli-cores or bytes.", ["resource"])
+PODS = Gauge("cotenant_lending_pods", "Pods that the leader counts in. 0 while it does not know them all.")
 DIFFERING = Gauge("cotenant_lending_differences", "With --observe-only, Nodes whose offer would be changed.")
 
 # With a bad key and no last good value, what is published stays, but only while the node reports.
@@ -46,7 +47,8 @@ class NodeOfferController:
         self._differing: set[str] = set()
         view.nodes.add_handler(self._node_event)
         view.metrics.add_handler(self._metric_event)
-        view.pods.add_health_handler(self._visit_all)
+        for informer in (view.nodes, view.pods):
+            informer.add_health_handler(self._visit_all)
         view.on_services_changed = self._names.add
 
     def configure(self, config: KeyConfig | None) -> None:
@@ -61,6 +63,7 @@ class NodeOfferController:
         for resource in keys.LENT_RESOURCES:
             LENT.labels(resource).set_function(functools.partial(self._total, resource))
         DIFFERING.set_function(lambda: len(self._differing))
+        PODS.set_function(lambda: len(self._view.pods) if self._view.pods.current else 0)
         try:
             await self._names.run()
         finally:
@@ -68,7 +71,8 @@ class NodeOfferController:
             self._echoes.cancel_all()
             STATES.clear()
             LENT.clear()
-            DIFFERING.set_function(lambda: 0)
+            for gauge in (DIFFERING, PODS):
+                gauge.set_function(lambda: 0)
 
     def _count(self, state: str) -> int:
         return sum(each == state for each in self._states.values())
@@ -110,8 +114,9 @@ class NodeOfferController:
         self._states[name] = plan.withheld or LENDING
         self._alarms.cancel(name)
         wait = float("inf")
+        knows_offer = self._view.nodes.current and name not in self._echoes
         # Without the pods we can withdraw an offer, but not work one out.
-        if name not in self._echoes and (plan.withheld or (self._config and self._view.pods.current)):
+        if knows_offer and (plan.withheld or (self._config and self._view.pods.current)):
             wait = await self._publish(node, settings, plan, metric)
         if measured and not plan.withheld:
             self._alarms.set(name, min(wait, measured.time + stale_after_seconds(settings) - now + 0.1))

@@ -31,7 +31,7 @@ class Measurements:
 
 def read_measurements(status: Mapping[str, Any] | None) -> Measurements | None:
     """Return None for a status with no report in it. Raise ValueError for one that cannot be used."""
-    if not status or not status.get("updateTime") or not status.get("nodeMetric"):
+    if not status or not status.get("updateTime") or not (status.get("nodeMetric") or {}).get("nodeUsage"):
         return None
     if len(status.get("podsMetric") or ()) > MAX_PODS:
         raise ValueError(f"podsMetric has more than {MAX_PODS} entries")
