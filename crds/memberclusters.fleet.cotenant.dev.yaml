@@ -57,6 +57,10 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
       priority: 1
+    - name: Watched-By
+      type: string
+      jsonPath: .status.watchedBy
+      priority: 1
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -232,6 +236,10 @@ spec:
                 format: date-time
                 type: string
                 description: When the figures were last known to be true. It is renewed at least every 30 s while they are.
+              watchedBy:
+                type: string
+                description: 'The fleet replica that watches the member: its pod''s name with a suffix, which also names its
+                  Lease.'
             type: object
             description: The member's health and its last known figures.
         required:

@@ -60,6 +60,8 @@ webhook:
 # Watches member clusters. It can read every Secret in the release's namespace.
 fleet:
   enabled: true
+  # Replicas divide the members among themselves, and take over from one that dies.
+  replicas: 1
   # Memory grows with the members' pods: see docs/fleet.md.
   resources:
     requests: {cpu: 50m, memory: 128Mi}

@@ -170,7 +170,7 @@ def test_with_cert_manager_the_manager_leaves_certificates_alone():
         ({"observeonly": True}, "observeonly"),
         ({"agent": {"runcWrapper": {"enable": True}}}, "enable"),
         ({"manager": {"resources": {"limit": {}}}}, "limit"),
-        ({"fleet": {"replicas": 2}}, "replicas"),
+        ({"fleet": {"replicas": "many"}}, "replicas"),
         ({"observeOnly": "false"}, "boolean"),
         ({"manager": {"enabled": False}}, "webhook.certManager=true"),
         ({name: {"enabled": False} for name in PROCESSES}, "all switched off"),

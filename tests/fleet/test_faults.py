@@ -1,69 +1,149 @@
-"""A member or the hub goes away. Nothing stale is shown as current, and other members keep updating."""
+"""Faults under pod churn: the sums end equal to a fresh count, nothing stale is shown as current, and other
+members keep updating. Faults that can run side by side do, each on a member of its own, to save time."""
 
-from tests.fleet.members import add_pod, join, status_of, wait_for, wait_for_recount
+import subprocess
+import time
+from itertools import pairwise
+
+from cotenant.sandbox.control_plane import ETCD_CLIENT_URL
+from cotenant.sandbox.tools import ensure_tools
+from tests.fleet.churn import Churn, tick_of
+from tests.fleet.members import join, status_of, wait_for
+from tests.support import objects
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
 
 
-def test_a_silent_member_goes_stale_and_delays_no_other(hub, member, processes, proxy):
-    add_pod(member, "first")
-    add_pod(member, "gone-in-the-gap")
-    join(hub, "silent", proxy.kubeconfig(member.kubeconfig))
-    join(hub, "healthy", member.kubeconfig.read_text())
-    fleet = processes.start("fleet")
-    wait_for_recount(hub, "silent", member)
+def pod_lists(fleet, name):
+    return fleet.metric("cotenant_fleet_lists_total", member=name, kind="Pod")
 
+
+def test_watches_that_break_stall_or_are_refused(hub, member, churn, history, processes, new_meddler, proxy):
+    member.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "no-rights"}})
+    faults = {
+        "cut": ({"fault": "cut in mid-frame"}, "the connection to"),
+        "silent": ({"fault": "fall silent"}, "did not answer in time"),
+        "throttled": ({"fault": "throttle"}, "HTTP 429"),
+        "unauthorized": ({"token": "expired"}, "HTTP 401"),
+        "forbidden": ({"token": member.token("no-rights", namespace="default")}, "HTTP 403"),
+        "truncated": ({"fault": "truncate a frame"}, "ended in the middle of an event"),
+        "oversized": ({"fault": "oversize a frame"}, "larger than 4 MiB"),
+    }
+    meddlers = {name: new_meddler() for name in faults}
+    for name, meddler in meddlers.items():
+        join(hub, name, meddler.kubeconfig())
+    join(hub, "black-hole", proxy.kubeconfig(member.kubeconfig))
+    join(hub, "healthy", member.kubeconfig.read_text())
+    everyone = [*faults, "black-hole", "healthy"]
+    fleet = processes.start("fleet")
+    churn.wait_until_followed(hub, *everyone)
+
+    for name, (fault, _) in faults.items():
+        meddlers[name].meddle(**fault)
     proxy.stall()
     join(hub, "never-answers", proxy.kubeconfig(member.kubeconfig))
-    member.delete("Pod", "gone-in-the-gap")
-    for number in range(3):
-        add_pod(member, f"pod-{number}")
-        wait_for_recount(hub, "healthy", member)
 
-    status = wait_for(hub, "silent", Stale="True/ClusterNotReachable")
-    assert status["podSummary"]["total"] == 2
-    assert status["observedTime"] in status["Stale"]["message"]
+    churn.wait_until_followed(hub, "healthy")
+    for name, (_, cause) in faults.items():
+        history.wait_for_stale(name, cause)
+    # These two are not among them: each falls back on a list, and is current for a moment after it.
+    for name in {*everyone} - {"truncated", "oversized", "healthy"}:
+        status = wait_for(hub, name, Stale="True")
+        assert status["observedTime"] in status["Stale"]["message"]
+        assert tick_of(status) < tick_of(status_of(hub, "healthy"))
     assert "podSummary" not in wait_for(hub, "never-answers", Ready="False/ClusterNotReachable")
-    assert fleet.metric("cotenant_fleet_member_stale") == 2
+    assert fleet.metric("cotenant_fleet_member_stale", member="silent") == 1
     assert fleet.get("/readyz")[0] == 200
+    refused_at = [at for at, _, code in meddlers["throttled"].answers if code == 429]
+    assert min(later - earlier for earlier, later in pairwise(refused_at)) >= 3
 
+    for meddler in meddlers.values():
+        meddler.meddle()
     proxy.cut()
     proxy.resume()
-    wait_for_recount(hub, "silent", member)
-    assert fleet.metric("cotenant_fleet_lists_total", member="silent", kind="Pod") == 1
+
+    churn.wait_for_recount(hub, *everyone, "never-answers")
+    history.check(churn, *everyone)
+    assert {name for name in everyone if pod_lists(fleet, name) != 1} == {"truncated", "oversized"}
 
 
-def test_a_member_that_is_removed_during_its_sync_leaves_nothing_behind(hub, member, processes, proxy):
-    for number in range(60):
-        add_pod(member, f"pod-{number}")
+def test_an_api_server_that_restarts_on_a_compacted_etcd(hub, member, churn, history, processes, new_meddler):
+    behind, listing = new_meddler(), new_meddler()
+    listing.meddle("hold the second page")
+    with Churn(hub) as other_churn:
+        join(hub, "other", hub.kubeconfig.read_text())
+        join(hub, "direct", member.kubeconfig.read_text())
+        join(hub, "behind", behind.kubeconfig())
+        join(hub, "listing", listing.kubeconfig())
+        fleet = processes.start("fleet")
+        churn.wait_until_followed(hub, "direct", "behind")
+        assert listing.holding.wait(60)
+        behind.meddle("throttle")
+        history.wait_for_stale("behind", "HTTP 429")
+        churn.wait_until_followed(hub, "direct")
+        revision = member.create(objects.node("newest"))["metadata"]["resourceVersion"]
+
+        member.plane.kill_apiserver()
+        try:
+            compact = [ensure_tools() / "etcdctl", f"--endpoints={ETCD_CLIENT_URL}", "compact", revision]
+            subprocess.run(compact, cwd=member.plane.directory, check=True)
+            wait_for(hub, "direct", Stale="True/ClusterNotReachable")
+            other_churn.wait_until_followed(hub, "other")
+        finally:
+            member.plane.start_apiserver()
+            member.plane.wait_ready()
+        behind.meddle()
+        listing.meddle()
+
+        churn.wait_for_recount(hub, "direct", "behind", "listing")
+        history.check(churn, "direct", "behind", "listing")
+        history.check(other_churn, "other")
+    assert any("continue" in query and code == 410 for _, query, code in listing.answers)
+    assert "too old resource version" in fleet.log()
+    assert (pod_lists(fleet, "behind"), pod_lists(fleet, "other")) == (2, 1)
+
+
+def test_a_member_that_is_removed_during_its_sync(hub, member, churn, history, processes, new_meddler):
+    meddler = new_meddler()
+    meddler.meddle("hold the second page")
+    join(hub, "east", meddler.kubeconfig())
+    join(hub, "healthy", member.kubeconfig.read_text())
     fleet = processes.start("fleet")
-    proxy.after(25_000, "stall")
-    join(hub, "east", proxy.kubeconfig(member.kubeconfig))
-    assert proxy.limit_reached.wait(60)
+    assert meddler.holding.wait(60)
     assert "podSummary" not in wait_for(hub, "east", Stale="True"), "half a list must not be shown"
 
     hub.delete("MemberCluster", "east")
 
     eventually(lambda: 'member="east"' not in fleet.get("/metrics")[1])
-    proxy.resume()
-    eventually(lambda: proxy.connections == 0)
+    eventually(lambda: not meddler.open_requests, timeout=8)  # Before any of them would time out.
+    churn.wait_until_followed(hub, "healthy")
+    meddler.meddle()
     join(hub, "east")
-    wait_for_recount(hub, "east", member)
+    churn.wait_for_recount(hub, "east", "healthy")
+    history.check(churn, "east", "healthy")
 
 
-def test_what_changes_while_the_hub_is_away_is_written_when_it_returns(hub, member, processes):
-    join(hub, "east", member.kubeconfig.read_text())
+def test_a_hub_that_is_away_for_a_minute_moves_no_member(hub, member, churn, history, processes):
+    names = [f"member-{number}" for number in range(4)]
     with Proxy(hub.url) as to_hub:
-        fleet = processes.start("fleet", server=to_hub.url)
-        wait_for_recount(hub, "east", member)
+        replicas = [processes.start("fleet", server=to_hub.url) for _ in range(2)]
+        eventually(lambda: all('"replicas": 2' in each.log() for each in replicas))
+        for name in names:
+            join(hub, name, member.kubeconfig.read_text())
+        churn.wait_until_followed(hub, *names)
 
         to_hub.refuse()
-        add_pod(member, "p")
-        eventually(lambda: fleet.metric("cotenant_fleet_status_writes_total", result="error"))
-        eventually(lambda: fleet.get("/readyz")[0] == 503)
-        assert fleet.get("/healthz")[0] == 200
-        assert status_of(hub, "east")["podSummary"]["total"] == 0
-
+        back_at = time.monotonic() + 60
+        eventually(lambda: all(each.get("/readyz")[0] == 503 for each in replicas))
+        before = {name: status_of(hub, name) for name in names}
+        time.sleep(back_at - time.monotonic())
+        assert {each.get("/healthz")[0] for each in replicas} == {200}
+        assert {name: status_of(hub, name) for name in names} == before, "observedTime tells their age"
         to_hub.resume()
-        wait_for_recount(hub, "east", member)
-        assert fleet.metric("cotenant_fleet_lists_total", kind="Pod") == 1
+
+        churn.wait_for_recount(hub, *names)
+        eventually(lambda: all(each.get("/readyz")[0] == 200 for each in replicas))
+    history.check(churn, *names)
+    for name in names:
+        assert {status["watchedBy"] for status in history.statuses[name]} == {before[name]["watchedBy"]}
+        assert sum(pod_lists(each, name) for each in replicas) == 1

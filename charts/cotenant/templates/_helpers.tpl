@@ -129,15 +129,9 @@ kind: Deployment
 metadata:
   {{- include "cotenant.metadata" . | nindent 2 }}
 spec:
-  {{- if hasKey $values "replicas" }}
   replicas: {{ $values.replicas }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
-  {{- else }}
-  # It has no Lease, so two must never run at once.
-  replicas: 1
-  strategy: {type: Recreate}
-  {{- end }}
   selector:
     matchLabels:
       {{- include "cotenant.selector" . | nindent 6 }}

@@ -25,7 +25,7 @@ namespace:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [podtemplates], resourceNames: [cotenant-restore], verbs: [get, delete]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cotenant-last-good-config], verbs: [delete]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cotenant-manager], verbs: [delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, delete]}
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [cotenant-agent], verbs: [get, delete]}
   - apiGroups: [apps]
     resources: [deployments]

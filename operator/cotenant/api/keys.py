@@ -4,6 +4,7 @@ DEFAULT_NAMESPACE = "koordinator-system"
 CONFIG_MAP = "slo-controller-config"
 LAST_GOOD_CONFIG_MAP = "cotenant-last-good-config"
 MANAGER_LEASE = "cotenant-manager"
+FLEET_REPLICA = "cotenant.dev/fleet-replica"  # Labels the Lease of each fleet replica.
 
 # Resources. Batch and mid CPU count milli-cores.
 BATCH_CPU = "kubernetes.io/batch-cpu"

@@ -73,6 +73,8 @@ class MemberClusterStatus(Model):
     """Pods, by phase."""
     observed_time: Timestamp | None = None
     """When the figures were last known to be true. It is renewed at least every 30 s while they are."""
+    watched_by: str | None = None
+    """The fleet replica that watches the member: its pod's name with a suffix, which also names its Lease."""
 
 
 class MemberCluster(Model):
@@ -97,6 +99,7 @@ _COLUMNS = (
     Column(name="Memory-Requested", path=f"{_SUMS}.allocated.memory", wide=True),
     Column(name="Observed", path=".status.observedTime", type="date", description="Age of the figures"),
     Column(name="Reason", path='.status.conditions[?(@.type=="Ready")].reason', wide=True),
+    Column(name="Watched-By", path=".status.watchedBy", wide=True),
 )
 
 

@@ -9,11 +9,15 @@ from cotenant.api.errors import quoted
 from cotenant.fleet.records import NODE_DECODER, POD_DECODER
 from cotenant.kube.client import Client
 from cotenant.kube.informer import Informer
+from cotenant.kube.list_gate import ListGate
 from cotenant.kube.resources import NODES, PODS, Resource
 from cotenant.policy.summary import Share
 
 # The end of each watch confirms the figures, and the start of the next checks the credentials again.
 WATCH_SECONDS = 10
+# More would end no sooner, since they share one core, and each would hold an older snapshot.
+LISTS_AT_ONCE = 4
+PAGE_PATIENCE_SECONDS = 2
 
 _DECODERS = {NODES: NODE_DECODER, PODS: POD_DECODER}
 
@@ -35,6 +39,7 @@ class _Connected:
 class MemberInformers:
     def __init__(self) -> None:
         self._members: dict[str, _Connected] = {}
+        self._gate = ListGate(LISTS_AT_ONCE, patience_seconds=PAGE_PATIENCE_SECONDS)
 
     @asynccontextmanager
     async def connected(self, member: str, client: Client) -> AsyncIterator[None]:
@@ -56,7 +61,9 @@ class MemberInformers:
         if connected is None:
             raise MemberNotFound(member)
         if resource not in connected.informers:
-            informer = Informer(connected.client, resource, _DECODERS[resource], watch_seconds=WATCH_SECONDS)
+            informer = Informer(
+                connected.client, resource, _DECODERS[resource], watch_seconds=WATCH_SECONDS, gate=self._gate
+            )
             connected.informers[resource] = informer
             connected.running.append(connected.tasks.create_task(informer.run()))
         return connected.informers[resource]

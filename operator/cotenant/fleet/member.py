@@ -9,7 +9,7 @@ from cotenant.api.errors import InvalidField
 from cotenant.api.objects import Object
 from cotenant.fleet.informers import MemberInformers
 from cotenant.fleet.observer import Observer
-from cotenant.fleet.publisher import Publisher
+from cotenant.fleet.publisher import Publisher, TakenOver
 from cotenant.kube.client import Client
 from cotenant.kube.connection import Connection
 from cotenant.kube.errors import ApiError, NotFound
@@ -28,13 +28,15 @@ log = logging.getLogger(__name__)
 class Member:
     """Has tasks and sockets of its own, so that it waits for no other member."""
 
-    def __init__(self, cluster: Object, *, hub: Client, namespace: str, shared: MemberInformers) -> None:
+    def __init__(
+        self, cluster: Object, *, hub: Client, namespace: str, shared: MemberInformers, replica: str
+    ) -> None:
         self.name: str = cluster["metadata"]["name"]
         self.uid: str = cluster["metadata"]["uid"]
-        self.publisher = Publisher(hub, cluster)
+        self.publisher = Publisher(hub, cluster, replica)
         self.observer: Observer | None = None
         self._cluster, self._hub, self._namespace, self._shared = cluster, hub, namespace, shared
-        self._generation = 0  # Of the spec whose Secret has been read.
+        self._generation: int = cluster["metadata"]["generation"]  # Of the spec that the status is about.
         self._unobserved = SYNCING  # Why there is no observer.
         self._observing: asyncio.Task[None] | None = None
         self._hold = Hold()
@@ -53,21 +55,32 @@ class Member:
     def secret_changed(self) -> None:
         self._secret_news.set()
 
-    async def run(self) -> NoReturn:
-        while True:
-            try:
-                async with asyncio.TaskGroup() as tasks:
-                    await self._read_secret(tasks)
-                    tasks.create_task(self._publish())
-                    while True:
-                        await wait_for_news(self._secret_news, None)
-                        await self._read_secret(tasks)
-            except Exception:
-                # Whatever a member has made go wrong, the others carry on.
-                log.exception("member failed", extra={"member": self.name})
+    async def run(self, delay_seconds: float) -> None:
+        """Run until cancelled, or until another replica takes the member."""
+        await asyncio.sleep(delay_seconds)
+        while not await self.publisher.claim():  # noqa: ASYNC110 - Only trying shows that the hub is back.
+            await asyncio.sleep(RETRY_SECONDS)
+        try:
+            while True:
+                await self._follow_until_failure()
                 self._disconnect(Health(Reason.COLLECTION_FAILED, "an internal error; see the fleet's log"))
                 await self._review()
                 await asyncio.sleep(RETRY_SECONDS)
+        except* TakenOver:
+            log.info("member taken over", extra={"member": self.name})
+
+    async def _follow_until_failure(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._publish())
+                while True:
+                    await self._read_secret(tasks)
+                    await wait_for_news(self._secret_news, None)
+        except* TakenOver:
+            raise
+        except* Exception:
+            # Whatever a member has made go wrong, the others carry on.
+            log.exception("member failed", extra={"member": self.name})
 
     async def _read_secret(self, tasks: asyncio.TaskGroup) -> None:
         cluster = self._cluster
@@ -104,6 +117,7 @@ class Member:
         self.observer, self._observing, self._unobserved = None, None, why
 
     async def _publish(self) -> NoReturn:
+        await asyncio.sleep(WRITE_PAUSE_SECONDS)  # The claim, or the report of a failure, was a write too.
         while True:
             await wait_for_news(self._news, REVIEW_SECONDS)
             wrote = await self._review()

@@ -1,6 +1,13 @@
-"""Writing one member's status to the hub."""
+"""Writing one member's status to the hub.
 
+A replica first puts its name in `status.watchedBy`, and only then lists the member. Each later write is
+refused unless the name is still there. So whatever it writes is newer than all that was written before.
+"""
+
+import contextlib
 import logging
+from http import HTTPStatus
+from typing import Literal
 
 from cotenant.api.objects import Object
 from cotenant.kube.client import Client
@@ -11,11 +18,15 @@ from cotenant.policy.member_status import is_worth_writing
 log = logging.getLogger(__name__)
 
 
+class TakenOver(Exception):
+    """Another replica has claimed the member, and may have published newer figures than ours."""
+
+
 class Publisher:
     """`status` is what the hub was last told, or what it held when we started."""
 
-    def __init__(self, hub: Client, cluster: Object) -> None:
-        self._hub = hub
+    def __init__(self, hub: Client, cluster: Object, replica: str) -> None:
+        self._hub, self._replica = hub, replica
         self._name, self._uid = cluster["metadata"]["name"], cluster["metadata"]["uid"]
         self.status: Object = cluster.get("status") or {}
         # They differ from `status` if the hub prunes a field, and from each other if somebody else writes.
@@ -27,21 +38,55 @@ class Publisher:
         self._seen = cluster.get("status") or {}
 
     def is_due(self, status: Object, now: float) -> bool:
-        return self._failing or self._seen != self._stored or is_worth_writing(status, self.status, now)
+        return (
+            self._failing
+            or self._seen != self._stored
+            or is_worth_writing(self._signed(status), self.status, now)
+        )
+
+    async def claim(self) -> bool:
+        """Shut every other replica out, and return whether that has worked."""
+        try:
+            await self._patch({"metadata": {"uid": self._uid}, "status": self._signed({})}, "merge")
+        except ApiError:
+            return False
+        self.status = self._stored
+        return True
 
     async def write(self, status: Object) -> None:
-        patch: list[Object] = [
-            # A new member of the same name must not get this one's figures.
-            {"op": "test", "path": "/metadata/uid", "value": self._uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]
-        self.status = status
+        self.status = self._signed(status)
+        # A new member of the same name must not get this one's figures.
+        patch: list[Object] = [{"op": "test", "path": "/metadata/uid", "value": self._uid}]
+        if "watchedBy" in self._stored:  # An outdated CRD drops it.
+            patch.append({"op": "test", "path": "/status/watchedBy", "value": self._replica})
+        try:
+            await self._patch([*patch, {"op": "add", "path": "/status", "value": self.status}], "json")
+        except ApiError as error:
+            if error.code == HTTPStatus.UNPROCESSABLE_ENTITY:
+                await self._check_claim()
+            return
+        if self._stored != self.status and not self._warned:
+            self._warned = True
+            remedy = "apply the MemberCluster CRD of this version"
+            log.warning("the hub drops fields of the status", extra={"member": self._name, "remedy": remedy})
+
+    def _signed(self, status: Object) -> Object:
+        return status | {"watchedBy": self._replica}
+
+    async def _check_claim(self) -> None:
+        """The hub does not say which test of a patch has failed."""
+        with contextlib.suppress(ApiError):
+            cluster = await self._hub.get(MEMBER_CLUSTERS, self._name)
+            if cluster.get("status", {}).get("watchedBy") != self._replica:
+                raise TakenOver
+
+    async def _patch(self, patch: Object | list[Object], kind: Literal["merge", "json"]) -> None:
         try:
             cluster = await self._hub.patch(
                 MEMBER_CLUSTERS,
                 self._name,
                 patch,
-                kind="json",
+                kind=kind,
                 subresource="status",
                 field_manager="cotenant-fleet",
             )
@@ -50,11 +95,7 @@ class Publisher:
             if not self._failing:
                 log.warning("status not written", extra={"member": self._name, "error": str(error)})
             self._failing = True
-            return
+            raise
         self.writes["ok"] += 1
         self._stored = self._seen = cluster.get("status") or {}
         self._failing = False
-        if self._stored != status and not self._warned:
-            self._warned = True
-            remedy = "apply the MemberCluster CRD of this version"
-            log.warning("the hub drops fields of the status", extra={"member": self._name, "remedy": remedy})

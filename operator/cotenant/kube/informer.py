@@ -19,6 +19,7 @@ from cotenant.kube.client import PAGE_SIZE, Client
 from cotenant.kube.decoder import Decoder, Event
 from cotenant.kube.errors import ApiError, BadResponse, Expired, Unreachable
 from cotenant.kube.json_decoder import JsonDecoder
+from cotenant.kube.list_gate import ListGate
 from cotenant.kube.resources import Resource
 from cotenant.kube.store import MAX_VERSION_CHARS, Store, TooLarge
 from cotenant.kube.turns import SLICE, in_turns
@@ -60,6 +61,7 @@ class Informer(Store[R]):
         field_selector: str | None = None,
         label_selector: str | None = None,
         watch_seconds: int = 50,
+        gate: ListGate | None = None,
     ) -> None:
         super().__init__(decoder.record)
         self.resource = resource
@@ -69,7 +71,7 @@ class Informer(Store[R]):
         self._client, self._decoder = client, decoder
         self._path = resource.path(namespace=namespace)
         self._selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
-        self._watch_seconds = watch_seconds
+        self._watch_seconds, self._gate = watch_seconds, gate
         self._version = ""  # Where the next watch starts. Empty when a list must come first.
         self._continue_token = ""
         self._pages = 0
@@ -109,9 +111,20 @@ class Informer(Store[R]):
         while True:
             self._hurry.clear()
             try:
-                await (self._watch() if self._version else self._list_page())
+                await (self._watch() if self._version else self._list())
             except (ApiError, TooLarge) as error:
                 await self._recover(error)
+
+    async def _list(self) -> None:
+        # The first page needs no place, so a small list never waits, and a silent server never holds one.
+        await self._list_page()
+        if self._gate and not self._version:
+            if self._gate.full:
+                self._continue_token = ""  # After the wait, its snapshot could be too old to watch from.
+            async with self._gate.place() as next_page:
+                while not self._version:
+                    next_page()
+                    await self._list_page()
 
     async def _list_page(self) -> None:
         if not self._continue_token:

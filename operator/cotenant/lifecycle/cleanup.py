@@ -91,6 +91,8 @@ async def clean_up(client: Client, namespace: str, *, timeout_seconds: float) ->
         if pod.component == "selftest" or (pod.component == "restore" and restoration.is_spent(pod))
     ]
     spent += [(resources.LEASES, keys.MANAGER_LEASE), (resources.CONFIG_MAPS, keys.LAST_GOOD_CONFIG_MAP)]
+    replicas = await client.list(resources.LEASES, namespace=namespace, label_selector=keys.FLEET_REPLICA)
+    spent += [(resources.LEASES, lease["metadata"]["name"]) for lease in replicas]
     if not restoration.unrestored:
         spent.append((resources.POD_TEMPLATES, TEMPLATE))
     await _for_each(spent, lambda each: client.delete(*each, namespace=namespace))

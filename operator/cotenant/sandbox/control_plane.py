@@ -71,7 +71,9 @@ class ControlPlane:
         self._save("admin", self.authority.issue("admin", groups=["system:masters"]))
         self.kubeconfig = self.write_kubeconfig(self.directory / "kubeconfig")
 
-    def start(self) -> None:
+    def start(
+        self, *, etcd_program: Path | str = "etcd", etcd_flags: Mapping[str, str] | None = None
+    ) -> None:
         """Start both programs. Call `wait_ready` next; several control planes can start side by side."""
         flags = {
             "data-dir": "etcd",
@@ -83,9 +85,10 @@ class ControlPlane:
             "enable-grpc-gateway": "false",
             "unsafe-no-fsync": "true",
             "logger": "zap",
+            **(etcd_flags or {}),
         }
         # etcd reads ETCD_* variables, and refuses to start if one repeats a flag.
-        etcd = self._run("etcd", flags, env={})
+        etcd = self._run(etcd_program, flags, env={})
         etcd.wait_until((self.directory / ETCD_CLIENT_URL.removeprefix("unix://")).exists)
         self.start_apiserver()
 
@@ -164,11 +167,11 @@ class ControlPlane:
         write_private(self.directory / f"{name}.key", credential.key)
 
     def _run(
-        self, program: str, flags: Mapping[str, str | None], *, env: Mapping[str, str] | None = None
+        self, program: Path | str, flags: Mapping[str, str | None], *, env: Mapping[str, str] | None = None
     ) -> Child:
         arguments = [f"--{name}={value}" for name, value in flags.items() if value is not None]
         command = [str(ensure_tools() / program), *arguments]
-        return self._children.start(program, command, directory=self.directory, env=env)
+        return self._children.start(Path(program).name, command, directory=self.directory, env=env)
 
 
 def _base64(content: bytes) -> str:
