@@ -35,11 +35,10 @@ async def main(server: str, folder: str) -> None:
     tls.load_cert_chain(f"{folder}/admin.crt", f"{folder}/admin.key")
     connector = aiohttp.TCPConnector(ssl=tls)
     async with aiohttp.ClientSession(connector=connector, headers=HEADERS, raise_for_status=True) as session:
-        start = time.process_time()
         sizes = await asyncio.gather(
             *(drain(session, f"{server}/api/v1/{kind}") for kind in ("nodes", "pods"))
         )
-    print(json.dumps({"start_cpu": start, "cpu": time.process_time(), "bytes": sum(sizes)}))
+    print(json.dumps({"cpu": time.process_time(), "bytes": sum(sizes)}))
 
 
 if __name__ == "__main__":

@@ -4,24 +4,32 @@ Creating each through the API would take many times as long. So one of each vari
 and copies of its bytes go straight into etcd while the API server is down.
 """
 
+import asyncio
+import hashlib
+import json
+import shutil
 import subprocess
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain, islice
+from pathlib import Path
+from typing import Self
 
-from bench import objects
+from bench import objects, programs
 from cotenant.api.quantity import parse_amounts
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.kube.resources import NODES, PODS, Resource
+from cotenant.sandbox.children import Children
 from cotenant.sandbox.control_plane import ETCD_CLIENT_URL, ControlPlane
-from cotenant.sandbox.tools import ensure_tools
+from cotenant.sandbox.tools import KUBERNETES_VERSION, ensure_tools
 
 PODS_PER_WORKLOAD = 50
 NODES_PER_100_PODS = 3
 PUTS_PER_TRANSACTION = 128  # etcd's limit.
+ETCD_FLAGS = {"quota-backend-bytes": str(8 << 30), "experimental-watch-progress-notify-interval": "5s"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,10 @@ class Loaded:
 
     nodes: int
     variants: Counter[objects.Variant]
-    pod_bytes: int
+
+    @classmethod
+    def of(cls, pods: int) -> Self:
+        return cls(max(pods * NODES_PER_100_PODS // 100, 1), Counter(map(variant_of, range(pods))))
 
     def matches(self, status: dict) -> bool:
         node = {
@@ -55,31 +66,82 @@ class Loaded:
         )
 
 
-async def load(plane: ControlPlane, pods: int) -> Loaded:
-    """Load `pods` Pods, and Nodes to match, into a control plane that is running and has none."""
+@dataclass(frozen=True)
+class Templates:
+    """One Node, and one Pod of each variant, as an API server encodes them, with their markers."""
+
+    node: bytes
+    pods: dict[objects.Variant, bytes]
+
+
+def variant_of(serial: int) -> objects.Variant:
+    return objects.VARIANTS[serial // PODS_PER_WORKLOAD % len(objects.VARIANTS)]
+
+
+def fill(template: bytes, serial: int, nodes: int) -> bytes:
+    values = {
+        objects.SERIAL: serial,
+        objects.WORKLOAD: serial // PODS_PER_WORKLOAD,
+        objects.HOST: serial % nodes,
+    }
+    for marker, value in values.items():
+        template = template.replace(marker.encode(), b"%0*d" % (len(marker), value))
+    return template
+
+
+async def make_templates(
+    plane: ControlPlane, variants: Iterable[objects.Variant] = objects.VARIANTS
+) -> Templates:
     async with Client(load_connection(plane.kubeconfig)) as client:
         node = await _stored(client, NODES, objects.node())
-        templates = {
-            variant: await _stored(client, PODS, objects.pod(variant)) for variant in objects.VARIANTS
-        }
-    nodes = max(pods * NODES_PER_100_PODS // 100, 1)
-    variants = [
-        objects.VARIANTS[serial // PODS_PER_WORKLOAD % len(objects.VARIANTS)] for serial in range(pods)
-    ]
-    node_put = _put(f"/registry/minions/{objects.NODE_NAME}", node)
+        return Templates(node, {each: await _stored(client, PODS, objects.pod(each)) for each in variants})
+
+
+async def load(plane: ControlPlane, pods: int) -> Loaded:
+    """Load `pods` Pods, and Nodes to match, into a control plane that is running and has none."""
+    await _load_etcd(plane, pods)
+    plane.start_apiserver()
+    plane.wait_ready()
+    return Loaded.of(pods)
+
+
+def start_loaded(directory: Path, children: Children, pods: int) -> ControlPlane:
+    """Start a control plane on etcd 3.5 that holds `pods` Pods. Its data is loaded once, and then cached."""
+
+    def start(plane: ControlPlane) -> ControlPlane:
+        plane.start(etcd_program=programs.etcd(), etcd_flags=ETCD_FLAGS)
+        plane.wait_ready()
+        return plane
+
+    def build(folder: Path) -> None:
+        with Children() as loading:
+            plane = start(ControlPlane(folder, loading))
+            asyncio.run(_load_etcd(plane, pods))
+            loading.started[0].process.terminate()  # After a kill, etcd would have its log to replay.
+            loading.started[0].process.wait()
+
+    recipe = json.dumps([KUBERNETES_VERSION, objects.node(), *map(objects.pod, objects.VARIANTS)])
+    loaded = programs.cached(f"pods-{pods}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}", build)
+    # The default of a minute would cut the peer's plain list short.
+    plane = ControlPlane(directory, children, flags={"request-timeout": "10m"})
+    shutil.copytree(loaded / "etcd", directory / "etcd")
+    return start(plane)
+
+
+async def _load_etcd(plane: ControlPlane, pods: int) -> None:
+    """Leave the API server down."""
+    templates, nodes = await make_templates(plane), Loaded.of(pods).nodes
+    node_put = _put(f"/registry/minions/{objects.NODE_NAME}", templates.node)
     pod_key = f"/registry/pods/{objects.NAMESPACE}/{objects.POD_NAME}"
-    pod_puts = {variant: _put(pod_key, template) for variant, template in templates.items()}
+    pod_puts = {variant: _put(pod_key, template) for variant, template in templates.pods.items()}
     plane.kill_apiserver()
     _write(
         plane,
         chain(
-            (_fill(node_put, serial, nodes) for serial in range(nodes)),
-            (_fill(pod_puts[variant], serial, nodes) for serial, variant in enumerate(variants)),
+            (fill(node_put, serial, nodes) for serial in range(nodes)),
+            (fill(pod_puts[variant_of(serial)], serial, nodes) for serial in range(pods)),
         ),
     )
-    plane.start_apiserver()
-    plane.wait_ready()
-    return Loaded(nodes, Counter(variants), sum(len(templates[variant]) for variant in variants) // pods)
 
 
 async def _stored(client: Client, resource: Resource, obj: dict) -> bytes:
@@ -94,30 +156,19 @@ async def _stored(client: Client, resource: Resource, obj: dict) -> bytes:
     return content
 
 
-def _put(key: str, value: bytes) -> str:
+def _put(key: str, value: bytes) -> bytes:
     """Return a line for `etcdctl txn`, which takes a value as a Go string literal."""
     literal = "".join(
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\x{byte:02x}" for byte in value
     )
-    return f'put {key} "{literal}"\n'
+    return f'put {key} "{literal}"\n'.encode()
 
 
-def _fill(put: str, serial: int, nodes: int) -> str:
-    values = {
-        objects.SERIAL: serial,
-        objects.WORKLOAD: serial // PODS_PER_WORKLOAD,
-        objects.HOST: serial % nodes,
-    }
-    for marker, value in values.items():
-        put = put.replace(marker, str(value).zfill(len(marker)))
-    return put
-
-
-def _write(plane: ControlPlane, puts: Iterator[str]) -> None:
+def _write(plane: ControlPlane, puts: Iterator[bytes]) -> None:
     command = [ensure_tools() / "etcdctl", f"--endpoints={ETCD_CLIENT_URL}", "--command-timeout=60s", "txn"]
-    while batch := "".join(islice(puts, PUTS_PER_TRANSACTION)):
+    while batch := b"".join(islice(puts, PUTS_PER_TRANSACTION)):
         # A transaction is three lists, each ended by a blank line: conditions, then, else.
-        script = f"\n{batch}\n\n".encode()
+        script = b"\n" + batch + b"\n\n"
         subprocess.run(
             command, input=script, cwd=plane.directory, env={}, stdout=subprocess.DEVNULL, check=True
         )

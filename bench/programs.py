@@ -4,6 +4,7 @@ A streaming list fails on the sandbox's etcd 3.4, which would flatter us. Debian
 Its packages are only unpacked into the user's cache: nothing is installed, and no root is needed.
 """
 
+import getpass
 import hashlib
 import os
 import shutil
@@ -84,6 +85,7 @@ def _unpack_debian(root: Path) -> None:
         "Dir::Etc::SourceList": state / "sources.list",
         "Dir::Etc::SourceParts": state / "empty",
         "Dir::Etc::PreferencesParts": state / "empty",
+        "APT::Sandbox::User": getpass.getuser(),  # apt's own user cannot write to our cache.
         "Acquire::Languages": "none",
         "APT::Install-Recommends": "false",
     }

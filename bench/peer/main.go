@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -130,15 +131,29 @@ func recount(nodeLister listers.NodeLister, podLister listers.PodLister) object 
 	return object{
 		"nodeSummary": object{"totalNum": len(nodes), "readyNum": ready},
 		"podSummary":  podSummary,
+		"plainLists":  plainLists.Load(),
 		"resourceSummary": object{
 			"allocatable": allocatable.shown(), "allocated": allocated.shown(), "allocating": allocating.shown(),
 		},
 	}
 }
 
+// client-go falls back on a plain list when a streaming one fails, so the benchmark checks which it got.
+var plainLists atomic.Int64
+
+type listCounter struct{ next http.RoundTripper }
+
+func (counter listCounter) RoundTrip(request *http.Request) (*http.Response, error) {
+	if !request.URL.Query().Has("watch") {
+		plainLists.Add(1)
+	}
+	return counter.next.RoundTrip(request)
+}
+
 func main() {
 	config := must(clientcmd.BuildConfigFromFlags("", os.Args[1]))
 	config.ContentType = runtime.ContentTypeProtobuf
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return listCounter{next} })
 	client := must(kubernetes.NewForConfig(config))
 	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(slim))
 	nodes, pods := factory.Core().V1().Nodes().Lister(), factory.Core().V1().Pods().Lister()
