@@ -10,7 +10,20 @@ from typing import Annotated
 import typer
 
 # Each is a module of this package with an `app`: one command of that name, or a group of them.
-COMMANDS = ("check", "explain", "sandbox", "cleanup", "selftest", "manager", "webhook", "fleet", "agent")
+COMMANDS = (
+    "check",
+    "explain",
+    "clusters",
+    "join",
+    "unjoin",
+    "sandbox",
+    "cleanup",
+    "selftest",
+    "manager",
+    "webhook",
+    "fleet",
+    "agent",
+)
 _CLUSTER_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
 
 

@@ -1,0 +1,130 @@
+"""`cotenant clusters`."""
+
+import contextlib
+import json
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from cotenant.api.keys import DEFAULT_NAMESPACE
+from cotenant.api.objects import Object
+from cotenant.api.wording import age, cores, size
+from cotenant.cli import options
+from cotenant.cli.output import (
+    EXIT_PROBLEM,
+    Format,
+    Output,
+    Tone,
+    Toned,
+    print_json,
+    print_line,
+    print_table,
+    warn,
+)
+from cotenant.policy.member_overview import overview
+
+if TYPE_CHECKING:
+    from cotenant.kube.client import Client
+
+app = typer.Typer()
+
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
+_READY_TONES = {"True": Tone.GOOD, "False": Tone.BAD}
+_COLUMNS = {
+    "NODES": ("nodes", str),
+    "PODS": ("pods", str),
+    "CPU": ("cpuMillicores", cores),
+    "MEMORY": ("memoryBytes", size),
+    "BATCH-CPU": ("batchCpuMillicores", cores),
+    "BATCH-MEMORY": ("batchMemoryBytes", size),
+}
+
+
+@app.command()
+def clusters(
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    namespace: options.Namespace = DEFAULT_NAMESPACE,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Follow changes until interrupted.")] = False,
+    output: Output = Format.TEXT,
+) -> None:
+    """List the member clusters, with their figures and a total.
+
+    Nodes are ready/all, pods running/all, and resources requested/allocatable, with CPU in cores.
+    """
+    from cotenant.cli.cluster_call import call_cluster
+    from cotenant.lifecycle.membership import list_members
+
+    if watch:
+        with contextlib.suppress(KeyboardInterrupt):
+            call_cluster(kubeconfig, context, lambda client: _follow(client, output))
+        return
+    shown = overview(call_cluster(kubeconfig, context, list_members), time.time())
+    if output is Format.JSON:
+        print_json(shown)
+    else:
+        _print(shown)
+    raise typer.Exit(EXIT_PROBLEM if shown["total"]["leftOut"] else 0)
+
+
+async def _follow(client: "Client", output: Format) -> NoReturn:
+    """A terminal is redrawn each second. A pipe gets one more table, or line of JSON, for each change."""
+    import asyncio
+    import logging
+
+    from cotenant.kube.informer import Informer, JsonDecoder
+    from cotenant.kube.resources import MEMBER_CLUSTERS
+    from cotenant.lifecycle.membership import list_members
+
+    logging.disable()  # The informer's trouble is told below.
+    await list_members(client)  # The informer would retry a refusal for ever.
+    informer: Informer[Object] = Informer(client, MEMBER_CLUSTERS, JsonDecoder(lambda cluster: cluster))
+    running = asyncio.create_task(informer.run())
+    await informer.wait_synced()
+    redraws = sys.stdout.isatty() and output is Format.TEXT
+    last_news, was_behind = None, False
+    while True:
+        shown = overview((cluster for _, cluster in informer.items()), time.time())
+        news = [(each["name"], each["ready"], each["current"], each["figures"]) for each in shown["members"]]
+        if redraws:
+            typer.echo(_CLEAR_SCREEN, nl=False)
+            _print(shown)
+        elif news != last_news and output is Format.JSON:
+            typer.echo(json.dumps(shown))
+        elif news != last_news:
+            _print(shown)
+            print_line()
+        if informer.error and (redraws or not was_behind):
+            warn(f"the hub is not being followed: {informer.error}")
+        last_news, was_behind = news, informer.error is not None
+        if (await asyncio.wait([running], timeout=1))[0]:
+            running.result()
+
+
+def _print(shown: Object) -> None:
+    members, total = shown["members"], shown["total"]
+    if not members:
+        print_line("No members. Add one with: cotenant join NAME --member-context CONTEXT", err=True)
+        return
+    rows = [*map(_row, members), [Toned("TOTAL", Tone.STRONG), None, *_cells(total["figures"]), None]]
+    print_table(["NAME", "READY", *_COLUMNS, "AGE"], rows)
+    if total["leftOut"]:
+        print_line(Toned(f"The total leaves out: {', '.join(total['leftOut'])}", Tone.WARNING))
+    for member in members:
+        if member["problem"]:
+            print_line(f"{member['name']}: {member['problem']}")
+
+
+def _row(member: Object) -> list[object]:
+    ready = Toned(member["ready"], _READY_TONES.get(member["ready"], Tone.WARNING))
+    if member["figures"] is None:
+        return [member["name"], ready, *[None] * len(_COLUMNS), None]
+    old = age(member["ageSeconds"])
+    marked = old if member["current"] else Toned(f"{old},stale", Tone.WARNING)
+    return [member["name"], ready, *_cells(member["figures"]), marked]
+
+
+def _cells(figures: Object) -> list[str]:
+    return ["/".join(map(show, figures[name].values())) for name, show in _COLUMNS.values()]
