@@ -104,7 +104,7 @@ class History:
         self._session.trust_env = False
         self._response = self._session.get(
             hub.url + hub.path("MemberCluster"),
-            params={"watch": "true", "timeoutSeconds": 900},
+            params={"watch": "true", "resourceVersion": 0, "timeoutSeconds": 900},
             verify=str(directory / "ca.crt"),
             cert=(str(directory / "admin.crt"), str(directory / "admin.key")),
             stream=True,

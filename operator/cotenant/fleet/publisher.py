@@ -47,7 +47,11 @@ class Publisher:
     async def claim(self) -> bool:
         """Shut every other replica out, and return whether that has worked."""
         try:
-            await self._patch({"metadata": {"uid": self._uid}, "status": self._signed({})}, "merge")
+            metadata = (await self._hub.get(MEMBER_CLUSTERS, self._name))["metadata"]
+            if metadata["uid"] != self._uid:
+                return False
+            unchanged = {"resourceVersion": metadata["resourceVersion"]}
+            await self._patch({"metadata": unchanged, "status": self._signed({})}, "merge")
         except ApiError:
             return False
         self.status = self._stored
