@@ -62,7 +62,8 @@ class Loaded:
         return (
             status["nodeSummary"] == {"totalNum": self.nodes, "readyNum": self.nodes}
             and Counter(status["podSummary"]) == phases
-            and {name: parse_amounts(each) for name, each in status["resourceSummary"].items()} == sums
+            and {name: parse_amounts(each) for name, each in status["resourceSummary"].items() if each}
+            == sums
         )
 
 
