@@ -5,6 +5,13 @@ import uuid
 import pytest
 
 from cotenant.api import keys
+from cotenant.api.eviction import DEFAULT_KINDS, EvictionRequest
+from cotenant.kube.client import Client
+from cotenant.kube.connection import load_connection
+from cotenant.kube.events import Events
+from cotenant.manager.eviction_reports import EvictionReports
+from cotenant.manager.evictor import Evictor
+from cotenant.policy.eviction_review import RateLimit
 from tests.support import objects
 from tests.support.lending import GIB, sized_node, stamp, write_status
 from tests.support.nodeslos import event_messages, set_config, wait_for_spec
@@ -121,6 +128,25 @@ def test_a_new_pod_of_the_same_name_and_names_that_no_pod_can_have_are_gone(clus
     ]
     assert ask(cluster, node, others, gib=5) == ("Short", ["Gone"] * 4)
     assert leaving(cluster, pod) == [False]
+
+
+async def test_a_pod_that_is_replaced_between_the_check_and_the_eviction_stays(cluster, node):
+    old = running(cluster, node)
+
+    def replace_the_pod():
+        cluster.delete("Pod", old["name"])
+        cluster.create(objects.pod(old["name"], labels=BE, nodeName=node))
+
+    request = EvictionRequest(
+        kind="BEMemoryEvict", id="1", time=stamp(), amount=1, message="", candidates=[old]
+    )
+    async with Client(load_connection(cluster.kubeconfig), before_write=replace_the_pod) as client:
+        reports = EvictionReports(Events(client, "test"), observe_only=False)
+        answer = await Evictor(client, reports, DEFAULT_KINDS, RateLimit(1)).carry_out(
+            {"name": node}, request
+        )
+    assert [pod.fate for pod in answer.pods] == ["Gone"]
+    assert leaving(cluster, old) == [False]
 
 
 def test_a_node_whose_nodeslo_has_eviction_off_gets_none(cluster):

@@ -166,6 +166,19 @@ def test_switching_off_withdraws_and_a_bad_key_does_not(cluster):
     wait_for_offer(cluster, node, NOTHING)
 
 
+def test_a_bad_key_with_no_last_good_value_keeps_an_offer_while_its_node_reports(cluster, manager):
+    node = lending_node(cluster, "taken-over")
+    manager.stop()
+    cluster.delete("ConfigMap", keys.LAST_GOOD_CONFIG_MAP, namespace=cluster.namespace)
+    set_config(cluster, {"colocation-config": "{"})
+    report(cluster, node, system_cores=30)
+    manager.restart()
+    eventually(lambda: manager.metric("cotenant_lending_nodes", state="Lending") == 1)
+    assert offer(cluster, node) == IDLE
+    report(cluster, node, age=901)
+    wait_for_offer(cluster, node, NOTHING)
+
+
 def test_a_mistake_on_a_node_is_named_and_ignored(cluster):
     node = lending_node(cluster, "mistaken")
     annotations = {keys.COLOCATION_STRATEGY: '{"cpuReclaimThresholdPercent": -5}'}
