@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cotenant.sandbox.children import Child, Children
 from cotenant.sandbox.errors import SandboxError
-from e2e.lab.host import GUEST_FILES, run, say
+from e2e.lab.host import CACHE, GUEST_FILES, run, say
 from e2e.lab.machine import kernel, ssh_key
 from e2e.lab.network import GUEST_ADDRESS, TAP
 
@@ -19,6 +19,7 @@ NUMA_NODES = 4
 NODE_MEMORY_MIB = 1024
 BOOT_TIMEOUT_SECONDS = 600
 KVM_TIMEOUT_SECONDS = 45
+NO_KVM = CACHE / "no-kvm"
 
 
 class Cgroups(StrEnum):
@@ -86,12 +87,13 @@ class Guest:
 
 
 def boot(directory: Path, children: Children, disk: Path, cgroups: Cgroups) -> Guest:
-    if os.access("/dev/kvm", os.R_OK | os.W_OK):
+    if os.access("/dev/kvm", os.R_OK | os.W_OK) and not NO_KVM.exists():
         try:
             return _boot(directory, children, disk, cgroups, kvm=True)
         except SandboxError:
             # Inside some virtual machines KVM opens, and then never runs the guest.
-            say("KVM does not work here; emulating")
+            say(f"KVM does not work here, so the guest is emulated until you delete {NO_KVM}")
+            NO_KVM.touch()
     return _boot(directory, children, disk, cgroups, kvm=False)
 
 
