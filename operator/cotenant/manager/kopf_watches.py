@@ -8,7 +8,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import aiohttp
 import kopf
@@ -67,10 +67,14 @@ class KopfWatches:
                     registry=self._registry(),
                     settings=_settings(),
                     standalone=True,
+                    # Without one kopf looks up our user's name, and in a pod the user is only a number.
+                    identity=cast(Any, "cotenant-manager"),
                     namespaces=[self._namespace],
                     stop_flag=stop,
                 )
             )
+        except OSError as error:
+            self.error = f"{type(error).__name__}: {error}"
         except Exception as error:
             self.error = type(error).__name__  # Its text can hold the headers of a request.
 
