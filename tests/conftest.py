@@ -17,7 +17,7 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
-def _install_chart(cluster):
+def install_chart(cluster):
     cluster.create(objects.namespace(cluster.namespace))
     for obj in render(cluster.namespace).foundation():
         cluster.apply(obj, field_manager="helm")
@@ -37,7 +37,7 @@ def _servers(tmp_path_factory):
             plane.wait_ready()
             cluster = Cluster(plane)
             if name == "hub":
-                _install_chart(cluster)
+                install_chart(cluster)
             started[name] = cluster, Baseline(cluster)
         return started[name]
 

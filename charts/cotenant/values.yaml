@@ -81,6 +81,9 @@ agent:
     limits: {memory: 256Mi}
   # Let `schedIdle` set cpu.idle. A busy node can starve such pods completely.
   allowCpuIdle: false
+  # Mount the node's /proc/sys/kernel and /sys/kernel for writing, as `schedFeatures` and the Anolis fields of
+  # system-config need. They hold far more than those. Unset the fields before you turn this off again.
+  mountKernelSettings: false
   # What a Kata handler's VM needs on top of its containers, such as {kata-qemu: 2Gi}. The pod of a handler
   # that is not listed gets no memory limit on the host.
   kataGuestMemory: {}

@@ -44,6 +44,9 @@ def agent(module_hub):
                 "spec": {},
             }
         )
+        hub.create(
+            {"apiVersion": "slo.koordinator.sh/v1alpha1", "kind": "NodeMetric", "metadata": {"name": node}}
+        )
     pod = hub.create(
         objects.pod("agent", namespace=hub.namespace, nodeName="mine", serviceAccountName="cotenant-agent")
     )
@@ -69,7 +72,16 @@ def test_it_cannot_write_another_nodes_status(agent):
         refusal(agent.patch, "NodeSLO", "other", STATUS, subresource="status"),
         refusal(agent.apply, applied, subresource="status"),
     ):
-        assert "the agent of node mine may write only the NodeSLO of that name" in message
+        assert "the agent of node mine may write only the NodeSLO and NodeMetric of that name" in message
+
+
+def test_it_reports_and_asks_for_evictions_on_its_own_node_alone(agent):
+    report = {"status": {"updateTime": "2030-01-01T00:00:00Z"}}
+    assert agent.patch("NodeMetric", "mine", report, subresource="status")["status"] == report["status"]
+    assert "the agent of node mine" in refusal(
+        agent.patch, "NodeMetric", "other", report, subresource="status"
+    )
+    assert "cannot patch" in refusal(agent.patch, "NodeMetric", "mine", {"spec": {}})
 
 
 @pytest.mark.parametrize("forged", [event("other"), event(""), event("mine", "Node", "other")])

@@ -72,8 +72,10 @@ class FixtureNode:
     def __init__(
         self, *, version=2, systemd=True, runtime="containerd", above=(), anolis=False, nri=(0, 8), files=None
     ):
-        # A socket's path may have 107 bytes, which pytest's folders exceed.
-        self.root = Path(tempfile.mkdtemp(prefix="node-"))
+        # A socket's path may have 107 bytes, which pytest's folders exceed. A disk would take most of the time.
+        self.root = Path(
+            tempfile.mkdtemp(prefix="node-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
+        )
         self.version, self.systemd, self.runtime_name = version, systemd, runtime
         self.files = (
             (V2_FILES if version == 2 else V1_FILES) | (ANOLIS_FILES if anolis else {}) | (files or {})

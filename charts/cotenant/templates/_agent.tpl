@@ -33,6 +33,13 @@ securityContext:
 volumeMounts:
   - {name: cgroup, mountPath: /host/sys/fs/cgroup}
   - {name: proc, mountPath: /host/proc, readOnly: true}
+  - {name: min-free-kbytes, mountPath: /host/proc/sys/vm/min_free_kbytes}
+  - {name: watermark-scale-factor, mountPath: /host/proc/sys/vm/watermark_scale_factor}
+  {{- if .Values.agent.mountKernelSettings }}
+  - {name: proc-sys-kernel, mountPath: /host/proc/sys/kernel}
+  - {name: sys-kernel, mountPath: /host/sys/kernel}
+  {{- end }}
+  - {name: cpus, mountPath: /host/sys/devices/system/cpu, readOnly: true}
   - {name: nri, mountPath: /host/run/nri}
   - {name: journal, mountPath: /host/run/cotenant}
   {{- with include "cotenant.agent.wrapperFolder" . }}
@@ -46,6 +53,20 @@ volumes:
     hostPath: {path: /sys/fs/cgroup, type: Directory}
   - name: proc
     hostPath: {path: /proc, type: Directory}
+  # Of all sysctls, only these two can be written.
+  - name: min-free-kbytes
+    hostPath: {path: /proc/sys/vm/min_free_kbytes, type: File}
+  - name: watermark-scale-factor
+    hostPath: {path: /proc/sys/vm/watermark_scale_factor, type: File}
+  {{- if .Values.agent.mountKernelSettings }}
+  # Whole folders, because a file that a kernel lacks cannot be mounted.
+  - name: proc-sys-kernel
+    hostPath: {path: /proc/sys/kernel, type: Directory}
+  - name: sys-kernel
+    hostPath: {path: /sys/kernel, type: Directory}
+  {{- end }}
+  - name: cpus
+    hostPath: {path: /sys/devices/system/cpu, type: Directory}
   # The folder, because the runtime replaces the socket each time it starts.
   - name: nri
     hostPath: {path: /var/run/nri, type: DirectoryOrCreate}

@@ -8,7 +8,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [slo.koordinator.sh], apiVersions: ["*"], resources: [nodeslos, nodeslos/status], operations: [CREATE, UPDATE, DELETE]}
+      - {apiGroups: [slo.koordinator.sh], apiVersions: ["*"], resources: [nodeslos, nodeslos/status, nodemetrics, nodemetrics/status], operations: [CREATE, UPDATE, DELETE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [events], operations: [CREATE, UPDATE, DELETE]}
   matchConditions:
     - name: is-the-agent
@@ -23,7 +23,7 @@ spec:
       message: the agent's token names no node; use the token that the kubelet gives its pod
       reason: Forbidden
     - expression: request.resource.resource == 'events' || request.name == variables.node
-      messageExpression: "'the agent of node ' + variables.node + ' may write only the NodeSLO of that name'"
+      messageExpression: "'the agent of node ' + variables.node + ' may write only the NodeSLO and NodeMetric of that name'"
       reason: Forbidden
     # An Event does not say where its pod runs. It must at least say truly where it comes from.
     - expression: >-

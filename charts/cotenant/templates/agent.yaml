@@ -4,8 +4,9 @@ cluster:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
   - {apiGroups: [slo.koordinator.sh], resources: [nodeslos], verbs: [get, list, watch]}
   {{- if not .Values.observeOnly }}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodemetrics], verbs: [get, list, watch]}
   # Whatever it may write must be listed in agent-policy.yaml too.
-  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos/status], verbs: [patch]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos/status, nodemetrics/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   {{- end }}
 {{- end }}
@@ -50,6 +51,9 @@ spec:
             {{- end }}
             {{- if and .Values.agent.runcWrapper.enabled (not .Values.observeOnly) }}
             - --runc-wrapper
+            {{- end }}
+            {{- range .Values.eviction.kinds | default (list "none") }}
+            - --eviction-kind={{ . }}
             {{- end }}
             {{- range $handler, $memory := .Values.agent.kataGuestMemory }}
             - {{ printf "--kata-guest-memory=%s=%s" $handler $memory | quote }}

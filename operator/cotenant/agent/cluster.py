@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from cotenant.agent.protection.reporter import Reporter
 from cotenant.api.nodeslo_status import Feature
 from cotenant.api.objects import Object
 from cotenant.kube.client import Client
@@ -45,6 +46,7 @@ class Cluster:
         self.nodes = Informer(client, NODES, JsonDecoder(node_facts), field_selector=own)
         self.node_slos = Informer(client, NODE_SLOS, JsonDecoder(_stored), field_selector=own)
         self.runtime_classes = Informer(client, RUNTIME_CLASSES, JsonDecoder(lambda obj: str(obj["handler"])))
+        self.reporter = Reporter(client, node_name, COMPONENT)
         self.node_name = node_name
         self._informers: list[Informer[Any]] = [self.pods, self.nodes, self.node_slos, self.runtime_classes]
         self._client = client

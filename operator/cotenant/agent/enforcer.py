@@ -103,7 +103,8 @@ class Enforcer:
         unsettled = [
             (check, current)
             for check in self._checks.values()
-            if (current := read(check.path)) is not None and not (check.settled and current in check.readings)
+            if (current := self._read(check)) is not None
+            and not (check.settled and current in check.readings)
         ]
         if not unsettled and not self._leftovers:
             self.refused = {}
@@ -124,13 +125,13 @@ class Enforcer:
 
     def differences(self) -> Iterator[Difference]:
         for check in self._checks.values():
-            if (current := read(check.path)) is not None and current not in check.readings:
+            if (current := self._read(check)) is not None and current not in check.readings:
                 yield Difference(check.target.owner, check.name, current, self._text(check))
 
     def set_now(self, target: Target) -> None:
         """Set one cgroup ahead of the next round, which deals with whatever goes wrong here."""
         checks = [self._check(target, name, value, None) for name, value in target.values.items()]
-        found = [(check, current) for check in checks if (current := read(check.path)) is not None]
+        found = [(check, current) for check in checks if (current := self._read(check)) is not None]
         self._write(self._record(found))
 
     def expected(self, target: Target) -> dict[str, FileChange]:
@@ -139,6 +140,13 @@ class Enforcer:
             name: FileChange(self._cgroups.text(name, target.originals[name], container=True), value)
             for name, value in target.values.items()
         }
+
+    def _read(self, check: _Check) -> str | None:
+        """A quota that burst has raised counts as the one that it was raised from."""
+        text = read(check.path)
+        if text is None or text in check.readings:
+            return text
+        return self._journal.record.underlying(check.target.cgroup, check.name, text)
 
     def _check(self, target: Target, name: str, value: str, earlier: _Check | None) -> _Check:
         path, readings = self._cgroups.path(target.cgroup, name), self._cgroups.readings(name, value)
@@ -203,6 +211,7 @@ class Enforcer:
         current = self._cgroups.read(cgroup, name)
         if change is None or current is None:
             return
+        current = self._journal.record.underlying(cgroup, name, current)
         # Anything but a value of ours was written since, by somebody who wants it there.
         if current != change.original and self._holds(
             name, current, filter(None, (change.value, change.previous))

@@ -1,7 +1,7 @@
 """The agent's loops, once the node's cgroups are found.
 
-The event loop only passes messages. Whatever can block on the kernel runs in one of three threads: rounds,
-the runtime's hooks, and reclaim. So no round delays a reply, and no reclaim delays a round.
+The event loop only passes messages. Whatever can block on the kernel runs in one of four threads: rounds,
+the runtime's hooks, reclaim and protection. So no round delays a reply, and no reclaim delays a round.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import logging
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from typing import NoReturn
 
@@ -19,8 +20,11 @@ from cotenant.agent.hooks import Hooks
 from cotenant.agent.host import Host
 from cotenant.agent.koordlet import KoordletWatch
 from cotenant.agent.memory_policies import MemoryPolicies
+from cotenant.agent.protection.loop import Protection
+from cotenant.agent.protection.rounds import ProtectionRounds
 from cotenant.agent.rounds import Outcome, Rounds
 from cotenant.agent.state import State
+from cotenant.api.nodeslo_status import Verdict
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
 from cotenant.nri.plugin import CONNECTION_ERRORS, Plugin, describe
@@ -36,7 +40,7 @@ NRI_GRACE_SECONDS = 10.0  # A restart of the runtime, or of the agent, is no new
 NRI_LOST_UNREADY_SECONDS = 60.0  # Beyond that NRI counts as switched off, which must not stall a rollout.
 STUCK_SECONDS = 300.0
 
-_KOORDLET: status.Verdict = (
+_KOORDLET: Verdict = (
     "Conflict",
     "KoordletRunning",
     "A koordlet runs on this node and writes the same files, so the agent only observes. Remove it to enforce.",
@@ -58,6 +62,9 @@ class Loops:
         self._host, self._cgroups, self._journal, self._cluster = host, cgroups, journal, cluster
         self._state = State(cgroups.layout, journal, policies, choices, observe_only=observe_only)
         self._rounds = Rounds(host, cgroups, journal, policies)
+        self._protection = Protection(
+            self._state, ProtectionRounds(host, cgroups, journal, choices.eviction_kinds), cluster.reporter
+        )
         self._round_worker = ThreadPoolExecutor(1, "round")
         self._hook_worker = ThreadPoolExecutor(1, "hook")
         hooks = Hooks(
@@ -83,7 +90,7 @@ class Loops:
         return self._journal.save_error or (None if self._outcome else "the first round has not ended yet")
 
     def stuck(self) -> str | None:
-        idle = time.monotonic() - self._round_ended_at
+        idle = time.monotonic() - min(self._round_ended_at, self._protection.round_ended_at)
         return f"no round has ended for {idle:.0f} s" if idle > STUCK_SECONDS else None
 
     async def run(self) -> None:
@@ -107,6 +114,7 @@ class Loops:
                 group.create_task(self._await_api_server())
                 group.create_task(self._keep_rounding())
                 group.create_task(self._keep_up())
+                group.create_task(self._protection.run())
                 if not state.observe_only:
                     group.create_task(self._plugin.run())
                     group.create_task(self._keep_runtime_told())
@@ -153,10 +161,11 @@ class Loops:
             if situation.acting and situation.complete:
                 self._replanned.set()
         settled = not situation.link.problem or started - self._state.nri_changed_at >= NRI_GRACE_SECONDS
+        findings = replace(outcome.findings, protection=self._protection.verdicts_on(situation.context))
         told = (
             situation.context,
             outcome.usage,
-            outcome.findings,
+            findings,
             situation.link,
             situation.acting,
             generation,
@@ -165,7 +174,7 @@ class Loops:
             self._reported = told
             self._cluster.report(
                 status.features(
-                    situation.context, self._rounds.kernel, outcome.usage, outcome.findings, situation.link
+                    situation.context, self._rounds.kernel, outcome.usage, findings, situation.link
                 )
                 if situation.acting
                 else status.all_halted(situation.context, outcome.usage, _KOORDLET),

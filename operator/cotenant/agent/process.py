@@ -12,6 +12,7 @@ from cotenant.agent.host import Host
 from cotenant.agent.loops import Loops
 from cotenant.agent.memory_policies import MemoryPolicies, keep_wrapper
 from cotenant.api.errors import InvalidField
+from cotenant.api.nodeslo_status import Verdict
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.linux.cgroups import Cgroups
@@ -89,6 +90,6 @@ async def _find_cgroups(process: Process, options: Options, cluster: Cluster) ->
             return cgroups
         if not options.observe_only and (stored := cluster.node_slos.get(cluster.node_name)):
             context = Context(read_settings(stored.spec), NodeFacts(), options.choices)
-            verdict: status.Verdict = ("Unsupported", "UnknownCgroupLayout", problem)
+            verdict: Verdict = ("Unsupported", "UnknownCgroupLayout", problem)
             cluster.report(status.all_halted(context, status.Usage(), verdict), stored.generation)
         await asyncio.sleep(LAYOUT_RETRY_SECONDS)

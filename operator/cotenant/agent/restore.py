@@ -8,6 +8,7 @@ from cotenant.agent import runtime_values
 from cotenant.agent.cookies import Cookies
 from cotenant.agent.enforcer import Enforcer
 from cotenant.agent.host import Host
+from cotenant.agent.protection.rounds import ProtectionRounds
 from cotenant.linux import runc_wrapper
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Busy, Journal, UnreadableJournal
@@ -27,11 +28,17 @@ async def restore(host: Host) -> str:
     try:
         with contextlib.closing(await host.take_journal(AGENT_PATIENCE_SECONDS)) as journal:
             record = journal.record
+            files = {
+                (cgroup, name)
+                for part in (record.files, record.adjusted)
+                for cgroup in part
+                for name in part[cgroup]
+            }
             summary = (
-                f"the node is restored: {sum(map(len, record.files.values()))} cgroup files, "
+                f"the node is restored: {len(files)} cgroup files, {len(record.system)} kernel settings, "
                 f"{len(record.runtime)} containers in the runtime, the cookies of {len(record.cookies)} pods"
             )
-            changed = record.files or record.runtime or record.cookies
+            changed = files or record.system or record.runtime or record.cookies
             runc_wrapper.remove(host.wrapper_folder)
             problems = await _undo(host, host.find_cgroups(), journal) if changed else []
             if journal.damaged:
@@ -47,8 +54,9 @@ async def restore(host: Host) -> str:
 
 
 async def _undo(host: Host, cgroups: Cgroups, journal: Journal) -> list[str]:
-    # The runtime goes first, so that the files have the last word.
-    problems = await _undo_in_runtime(host, cgroups, journal)
+    # Suppression and burst lie on top. Then goes the runtime, so that the files have the last word.
+    problems = ProtectionRounds(host, cgroups, journal, ()).undo()
+    problems += await _undo_in_runtime(host, cgroups, journal)
     enforcer = Enforcer(cgroups, journal)
     enforcer.retarget([], may_undo=list(journal.record.files))
     enforcer.enforce(time.monotonic())

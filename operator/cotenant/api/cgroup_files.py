@@ -3,6 +3,8 @@
 CPU_SHARES = "cpu.shares"
 CPU_MAX = "cpu.max"
 CPU_IDLE = "cpu.idle"
+CPU_BURST = "cpu.max.burst"
+CPUSET = "cpuset.cpus"
 MEMORY_MAX = "memory.max"
 MEMORY_MIN = "memory.min"
 MEMORY_LOW = "memory.low"

@@ -25,6 +25,9 @@ class Problem:
     remedy: str
     value: Any = None
 
+    def __str__(self) -> str:
+        return f"{self.path + ': ' if self.path else ''}{self.cause}; {self.remedy}"
+
 
 @dataclass
 class Conformed:

@@ -53,5 +53,15 @@ class Record(msgspec.Struct, rename="camel"):
     """The core-scheduling group, by pod cgroup."""
     released: set[str] = set()
     """The cgroups of containers that stalled at memory.high."""
+    adjusted: dict[str, dict[str, FileChange]] = {}
+    """By cgroup and file: the values of suppression and burst, as the kernel spells them. They lie over `files`."""
+    system: dict[str, FileChange] = {}
+    """By node-wide kernel setting."""
     settings: Object = {}
     """The NodeSLO spec last seen, for a start while the API server or the NodeSLO is away."""
+
+    def underlying(self, cgroup: str, name: str, text: str) -> str:
+        """Return what a file that holds `text` would hold without suppression and burst."""
+        changes = self.adjusted.get(cgroup)
+        change = changes.get(name) if changes else None
+        return change.original if change and text in (change.value, change.previous) else text

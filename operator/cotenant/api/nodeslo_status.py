@@ -4,6 +4,9 @@ from typing import Literal
 
 from cotenant.api.schema import Condition, Model, list_keyed_by
 
+State = Literal["Enforced", "Emulated", "Unsupported", "Conflict"]
+Verdict = tuple[State, str, str | None]  # A feature's state, reason and message.
+
 
 class Override(Model):
     field: str
@@ -15,7 +18,7 @@ class Override(Model):
 class Feature(Model):
     name: str
     """The feature."""
-    state: Literal["Enforced", "Emulated", "Unsupported", "Conflict"]
+    state: State
     """What the node makes of it."""
     reason: str
     """Why, as one CamelCase word for programs."""

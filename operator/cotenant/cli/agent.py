@@ -9,6 +9,7 @@ import typer
 
 from cotenant.api.keys import DEFAULT_NAMESPACE
 from cotenant.cli import node_options, options
+from cotenant.cli.eviction_options import EvictionKinds, eviction_kinds
 from cotenant.cli.output import fail
 
 app = typer.Typer()
@@ -39,6 +40,7 @@ def agent(
     runc_wrapper: Annotated[
         bool, typer.Option("--runc-wrapper", help="Install the runc wrapper that sets memory policies.")
     ] = False,
+    eviction_kind: EvictionKinds = None,
     kata_handler: node_options.KataHandlers = None,
     kata_guest_memory: node_options.KataGuestMemory = None,
     restore: Annotated[
@@ -71,6 +73,7 @@ def agent(
     choices = Choices(
         page_bytes=PAGE_BYTES,
         allow_cpu_idle=allow_cpu_idle,
+        eviction_kinds=eviction_kinds(eviction_kind),
         kata_handlers=frozenset(kata_handler or ()),
         kata_guest_bytes=node_options.guest_bytes(kata_guest_memory),
     )

@@ -8,6 +8,7 @@ from cotenant.api import cgroup_files as files
 from cotenant.api.errors import InvalidField
 from cotenant.api.manifests import Manifest
 from cotenant.api.objects import Object
+from cotenant.cli.explain_sums import print_sums, sums_as_json
 from cotenant.cli.explain_table import print_settings
 from cotenant.cli.output import Format, fail, print_json, print_line, warn
 from cotenant.policy.node.offline import InvalidFiles, OfflineNode, plan_files
@@ -25,11 +26,15 @@ def explain_files(manifests: Sequence[Manifest], choices: Choices, output: Forma
     for warning in warnings:
         warn(warning)
     if output == Format.JSON:
-        print_json(_as_json(node) | {"warnings": warnings})
-    elif node.settings:
+        lending = sums_as_json(node.capacity, node.preview) if node.capacity else {}
+        print_json(_as_json(node) | lending | {"warnings": warnings})
+        return
+    if node.settings:
         print_settings(node.settings)
     else:
         print_line("The agent would leave every cgroup file as it is.")
+    if node.capacity:
+        print_sums(node.capacity, node.preview)
 
 
 def _as_json(node: OfflineNode) -> Object:

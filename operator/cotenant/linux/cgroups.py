@@ -15,7 +15,11 @@ PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 # A container can be allowed to make cgroups of its own, and as many as it likes.
 MAX_CGROUPS_IN_POD = 512
 
-_V1_NAMES = {files.CPU_MAX: "cpu.cfs_quota_us", files.MEMORY_MAX: "memory.limit_in_bytes"}
+_V1_NAMES = {
+    files.CPU_MAX: "cpu.cfs_quota_us",
+    files.CPU_BURST: "cpu.cfs_burst_us",
+    files.MEMORY_MAX: "memory.limit_in_bytes",
+}
 _V1_UNLIMITED_BYTES = (2**63 - 1) // PAGE_BYTES * PAGE_BYTES
 _GONE = (errno.ENOENT, errno.ENODEV, errno.ENOTDIR)
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_CLOEXEC
@@ -48,7 +52,7 @@ class Cgroups:
             raise ValueError(f"{cgroup!r}, {name!r} is not a cgroup's file")
         if self.layout.version == 2:
             return f"{self._mount}/{cgroup}/{'cpu.weight' if name == files.CPU_SHARES else name}"
-        controller = "memory" if name.startswith("memory.") else "cpu"
+        controller = "cpu" if name.startswith("cgroup.") else name.partition(".")[0]
         return f"{self._mount}/{controller}/{cgroup}/{_V1_NAMES.get(name, name)}"
 
     def has(self, name: str) -> bool:
@@ -95,11 +99,7 @@ class Cgroups:
             if both is not None and size(both) < size(text):
                 self.write(cgroup, "memory.memsw.limit_in_bytes", text)
         try:
-            descriptor = os.open(self.path(cgroup, name), _WRITE)
-            try:
-                os.write(descriptor, text.encode())
-            finally:
-                os.close(descriptor)
+            write(self.path(cgroup, name), text)
         except OSError as error:
             if error.errno in _GONE:
                 return False
@@ -108,17 +108,27 @@ class Cgroups:
 
     def processes(self, cgroup: str) -> list[int]:
         """Return the processes in a cgroup and below it. One from another PID namespace shows as 0."""
-        pids: list[int] = []
-        folders = [os.path.dirname(self.path(cgroup, "cgroup.procs"))]
-        for folder in folders:
-            pids += map(int, (read(f"{folder}/cgroup.procs") or "").split())
-            with contextlib.suppress(OSError):
-                # Two links mean no subfolder, which spares listing a container's eighty files.
-                if len(folders) < MAX_CGROUPS_IN_POD and os.stat(folder).st_nlink != 2:
-                    with os.scandir(folder) as entries:
-                        folders += (entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
-                    del folders[MAX_CGROUPS_IN_POD:]
-        return pids
+        tree = (cgroup, *self.descendants(cgroup, "cgroup.procs"))
+        return [int(pid) for each in tree for pid in (self.read(each, "cgroup.procs") or "").split()]
+
+    def children(self, cgroup: str, name: str) -> list[str]:
+        """Look in the hierarchy that holds the file `name`."""
+        folder = os.path.dirname(self.path(cgroup, name))
+        with contextlib.suppress(OSError):
+            # Two links mean no subfolder, which spares listing a container's eighty files.
+            if os.stat(folder).st_nlink != 2:
+                with os.scandir(folder) as entries:
+                    return [f"{cgroup}/{each.name}" for each in entries if each.is_dir(follow_symlinks=False)]
+        return []
+
+    def descendants(self, cgroup: str, name: str, *, limit: int = MAX_CGROUPS_IN_POD) -> list[str]:
+        """Each parent comes before its children."""
+        found = self.children(cgroup, name)
+        for each in found:
+            if len(found) >= limit:
+                break
+            found += self.children(each, name)
+        return found[:limit]
 
 
 def read(path: str) -> str | None:
@@ -135,6 +145,15 @@ def read(path: str) -> str | None:
     except OSError:
         return None
     return data.decode(errors="replace").strip()
+
+
+def write(path: str, text: str) -> None:
+    """Write to a kernel file that exists, or raise OSError."""
+    descriptor = os.open(path, _WRITE)
+    try:
+        os.write(descriptor, text.encode())
+    finally:
+        os.close(descriptor)
 
 
 def size(text: str) -> float:

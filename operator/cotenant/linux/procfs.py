@@ -76,5 +76,12 @@ class Procfs:
                     return pid
         return None
 
+    def arguments(self, pid: int) -> list[str]:
+        return self._read(f"{pid}/cmdline").split("\0")
+
+    def root_of(self, pid: int) -> Path:
+        """Return the file system as that process sees it."""
+        return self._mount / f"{pid}/root"
+
     def _read(self, name: str) -> str:
         return read(f"{self._mount}/{name}") or ""

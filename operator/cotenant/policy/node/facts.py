@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-import msgspec
-
 from cotenant.api import cgroup_files as files
 from cotenant.api import keys
 from cotenant.api.batch_spec import BATCH_SPEC, BatchSpec, ContainerKind
@@ -18,6 +16,7 @@ from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.quantity import parse_quantity
 from cotenant.policy.kata import SANDBOX_KEYS
 from cotenant.policy.node.settings import MemoryAnnotation, read_memory_annotation
+from cotenant.policy.protection.facts import Room, Standing, room_of, standing_of
 from cotenant.policy.qos import KubeClass, kube_class
 from cotenant.policy.requests import is_sidecar, pod_totals
 
@@ -66,7 +65,7 @@ class PodFacts:
     memory_request: int = 0
     cpu_limit: int | None = None
     memory_annotation: MemoryAnnotation = field(default_factory=MemoryAnnotation)
-    pinned: bool = False
+    standing: Standing = field(default_factory=Standing)
     runtime_class: str | None = None
 
     @property
@@ -89,6 +88,7 @@ class NodeFacts:
     allocatable_memory: int | None = None
     cpu_ratio: Fraction = Fraction(1)
     """Quotas are divided by it. It is never below 1."""
+    room: Room = field(default_factory=Room)
 
 
 def is_read_from_sandbox(key: str) -> bool:
@@ -101,6 +101,7 @@ def node_facts(node: Object) -> NodeFacts:
     return NodeFacts(
         allocatable_memory=_bytes(memory) or None,
         cpu_ratio=max(Fraction(ratio), Fraction(1)) if _RATIO.fullmatch(ratio) else Fraction(1),
+        room=room_of(node),
     )
 
 
@@ -167,20 +168,21 @@ def pod_facts(pod: Object) -> PodFacts:
         pod_level={name: amount for name, amount in (("memory", own_request), ("cpu", own_limit)) if amount},
         overhead={"memory": _bytes(overhead.get("memory")), "cpu": _millicores(overhead.get("cpu"))},
     )
+    batch = BatchSpec.from_pod(pod)
     return PodFacts(
         namespace=metadata.get("namespace") or "default",
         name=metadata["name"],
         uid=metadata.get("uid") or "",
         labels=_our_labels(labels_of(pod)),
         kube_class=KubeClass(stored_class) if stored_class in TIER_OF_CLASS else kube_class(spec),
-        batch=BatchSpec.from_pod(pod),
+        batch=batch,
         sandbox_size=_sandbox_size(annotations),
         from_spec=True,
         containers=containers,
         memory_request=min(totals["memory"], MOST_BYTES),
         cpu_limit=(totals["cpu"] or None) if limited else None,
         memory_annotation=read_memory_annotation(annotations.get(keys.MEMORY_QOS)),
-        pinned=_is_pinned(annotations),
+        standing=standing_of(pod, batch),
         runtime_class=spec.get("runtimeClassName"),
     )
 
@@ -221,19 +223,6 @@ def _our_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
 def _sandbox_size(annotations: Mapping[str, str]) -> dict[str, str]:
     return {key: annotations[key][:32] for key in SANDBOX_KEYS if key in annotations}
-
-
-class _ResourceStatus(msgspec.Struct):
-    cpuset: str = ""
-
-
-def _is_pinned(annotations: Mapping[str, str]) -> bool:
-    try:
-        return bool(
-            msgspec.json.decode(annotations.get(keys.RESOURCE_STATUS, "{}"), type=_ResourceStatus).cpuset
-        )
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return False
 
 
 def _bytes(quantity: Any) -> int:

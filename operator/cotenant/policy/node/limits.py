@@ -21,7 +21,7 @@ def is_batch(pod: PodFacts) -> bool:
 def is_normalized(pod: PodFacts) -> bool:
     """Say whether the quota of the pod's ordinary CPU limit follows the node's ratio."""
     qos = declared_qos(pod.labels)
-    return qos == QoS.LS or (qos is None and not pod.pinned)
+    return qos == QoS.LS or (qos is None and not pod.standing.pinned_cpus)
 
 
 def cpu_shares(millicores: int) -> int:

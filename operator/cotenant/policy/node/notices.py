@@ -31,6 +31,8 @@ def notice(pod: PodFacts, reason: str, message: str) -> Notice:
 def pod_notices(pod: PodFacts, plan: PodPlan, sandbox_size: Mapping[str, str]) -> Iterator[Notice]:
     if pod.memory_annotation.problem:
         yield notice(pod, "InvalidMemoryQOS", pod.memory_annotation.problem)
+    if pod.standing.burst.problem:
+        yield notice(pod, "InvalidCPUBurst", pod.standing.burst.problem)
     if pod.batch_problem:
         yield notice(pod, "InvalidBatchSpec", pod.batch_problem)
     if plan.kata_handler and is_batch(pod):

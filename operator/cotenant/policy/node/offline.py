@@ -5,27 +5,34 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from cotenant.api import cgroup_files as files
 from cotenant.api import keys
+from cotenant.api.conform import conform
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.explanation import Setting
 from cotenant.api.manifests import Manifest
 from cotenant.api.memory_policy import parse_policy
+from cotenant.api.nodemetric import NodeMetricStatus
 from cotenant.api.objects import Object
 from cotenant.api.quantity import InvalidQuantity
 from cotenant.api.shapes import check_shape
 from cotenant.policy import nodeslo
 from cotenant.policy.admission import CONTAINER_LISTS, prepare_pod
+from cotenant.policy.capacity import Capacity, capacity_of
 from cotenant.policy.config import KeyConfig, check_config
+from cotenant.policy.config_keys import COLOCATION
 from cotenant.policy.fields import nest
 from cotenant.policy.kata import is_kata_handler
 from cotenant.policy.node import reasons
 from cotenant.policy.node.facts import PodFacts, node_facts, pod_facts
 from cotenant.policy.node.memory_qos import Values
-from cotenant.policy.node.plan import Choices, Context, PodPlan, plan_pod, plan_tiers
+from cotenant.policy.node.plan import CgroupPlan, Choices, Context, PodPlan, plan_pod, plan_tiers
 from cotenant.policy.node.settings import Settings, read_settings
+from cotenant.policy.protection import reasons as protection
+from cotenant.policy.protection.offline import Preview, preview_of
 from cotenant.policy.sources import Sources
 
-KINDS = ("Pod", "Node", "NodeSLO", "RuntimeClass", "ConfigMap")
+KINDS = ("Pod", "Node", "NodeSLO", "RuntimeClass", "ConfigMap", "NodeMetric")
 
 
 class InvalidFiles(ValueError):
@@ -48,6 +55,9 @@ class OfflineNode:
     pods: list[OfflinePod]
     tiers: dict[str, Values]
     settings: list[Setting]
+    capacity: Capacity | None
+    """None without a NodeMetric."""
+    preview: Preview
     warnings: list[str]
 
 
@@ -76,6 +86,20 @@ def plan_files(manifests: Sequence[Manifest], choices: Choices) -> OfflineNode:
         pods[pod.facts.key] = pod
     tiers = plan_tiers((pod.plan for pod in pods.values()), context)
     settings = [each for pod in pods.values() for each in reasons.pod_settings(pod.facts, pod.plan, context)]
+    capacity, preview = _lending(
+        _only(found["NodeMetric"]), node, config, context, list(pods.values()), warnings
+    )
+    for pod in pods.values():
+        if not pod.plan.kata_handler:
+            settings += protection.burst_settings(pod.facts, context)
+            for name, value in protection.burst_values(pod.facts, context).items():
+                cgroup = pod.plan.containers.setdefault(name, CgroupPlan()) if name else pod.plan.pod
+                cgroup.values[files.CPU_BURST] = value
+    settings += reasons.tier_settings(tiers, context)
+    for each in protection.tier_quota(preview.allowance, context):
+        settings.append(each)
+        tiers[each.owner][each.name] = each.wanted
+    settings += protection.kernel_settings(context)
     sources = Sources(config if config_map else {}, node_object, slo)
     return OfflineNode(
         node=node_object,
@@ -83,7 +107,9 @@ def plan_files(manifests: Sequence[Manifest], choices: Choices) -> OfflineNode:
         context=context,
         pods=list(pods.values()),
         tiers=tiers,
-        settings=[sources.traced(each) for each in (*settings, *reasons.tier_settings(tiers, context))],
+        settings=[sources.traced(each) for each in settings],
+        capacity=capacity,
+        preview=preview,
         warnings=warnings,
     )
 
@@ -129,6 +155,35 @@ def _settings(slo: Object, manifest: Manifest | None, warnings: list[str]) -> Se
     return settings
 
 
+def _lending(
+    report: Manifest | None,
+    node: Manifest | None,
+    config: dict[str, KeyConfig],
+    context: Context,
+    pods: Sequence[OfflinePod],
+    warnings: list[str],
+) -> tuple[Capacity | None, Preview]:
+    if report is None:
+        return None, Preview()
+    room = context.node.room
+    if node is None or not room.capacity.cpu:
+        raise InvalidFiles(f"{report}: it needs the Node's status.capacity; give the Node too")
+    # Any age will do, and a report that was written by hand has no time.
+    given = report.object.get("status") or {}
+    read = conform(given, NodeMetricStatus, stored=True)
+    if read.errors:
+        raise InvalidFiles(
+            "\n".join(f"{report}: status{'.' * bool(each.path)}{each}" for each in read.errors)
+        )
+    warnings += (f"{report}: status.{each}" for each in read.warnings)
+    warnings += filter(None, [room.problem])
+    nodemetric = {"status": read.value | {"updateTime": "2000-01-01T00:00:00Z"}}
+    running = [pod.object | {"status": {}} for pod in pods]
+    with _quantities_of(node):
+        capacity = capacity_of(config[COLOCATION.name], node.object, running, nodemetric)
+    return capacity, preview_of(context.settings.protection, room, (pod.facts for pod in pods), nodemetric)
+
+
 def _plan_pod(
     manifest: Manifest, classes: dict[str, Object], context: Context, warnings: list[str]
 ) -> OfflinePod:
@@ -149,7 +204,7 @@ def _plan_pod(
     for container in facts.containers:
         if container.memory_policy:
             parse_policy(*container.memory_policy, obj=f"{manifest}, container {quoted(container.name)}")
-    told = [*prepared.warnings, facts.memory_annotation.problem]
+    told = [*prepared.warnings, facts.memory_annotation.problem, facts.standing.burst.problem]
     if plan.memory.throttling_percent and context.node.allocatable_memory is None:
         told.append("a container with no memory limit gets a memory.high only if the files hold the Node")
     warnings += (f"{manifest}: {each}" for each in told if each)

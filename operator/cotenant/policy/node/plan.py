@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from cotenant.api import cgroup_files as files
 from cotenant.api.batch_spec import BatchFigures
+from cotenant.api.eviction import DEFAULT_KINDS
 from cotenant.policy.kata import is_kata_handler
 from cotenant.policy.node import core_sched, limits, memory_qos
 from cotenant.policy.node.facts import TIER_OF_CLASS, NodeFacts, PodFacts
@@ -22,6 +23,7 @@ class Choices:
 
     page_bytes: int = 4096
     allow_cpu_idle: bool = False
+    eviction_kinds: Collection[str] = DEFAULT_KINDS
     kata_handlers: Collection[str] = ()
     kata_guest_bytes: Mapping[str, int] = field(default_factory=dict)
 
@@ -44,7 +46,7 @@ class CgroupPlan:
 class PodPlan:
     tier: str
     pod: CgroupPlan
-    containers: Mapping[str, CgroupPlan]
+    containers: dict[str, CgroupPlan]
     core_sched_group: str | None
     memory: MemorySettings
     protection: Protection
@@ -106,7 +108,7 @@ def _plan_limits(
 ) -> tuple[CgroupPlan, dict[str, CgroupPlan]]:
     # Kata sizes its VM by the quota, so there it is neither normalized nor lifted.
     ratio = Fraction(1) if kata else context.node.cpu_ratio
-    lifted = context.settings.suppresses_by_quota and not kata
+    lifted = context.settings.protection.by_quota and not kata
 
     def batch(figures: BatchFigures) -> CgroupPlan:
         figures = replace(figures, cpu_limit=None) if lifted else figures

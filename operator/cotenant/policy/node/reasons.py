@@ -87,7 +87,7 @@ def pod_reason(name: str, pod: PodFacts, plan: PodPlan, context: Context, *, who
         qos = settings_class(effective_qos(pod.labels, pod.kube_class))
         return configured(rule, _class_field(qos, f"memoryQOS.{field}"), context)
     if name == files.CPU_MAX and not plan.kata_handler:
-        if limits.is_batch(pod) and context.settings.suppresses_by_quota:
+        if limits.is_batch(pod) and context.settings.protection.by_quota:
             return configured("lifted: the tier's quota holds Batch pods", _SUPPRESS_POLICY, context)
         if context.node.cpu_ratio > 1:
             rule = f"the CPU limit over the node's ratio, {float(context.node.cpu_ratio):g}"

@@ -12,6 +12,7 @@ from cotenant.api.nodeslo import NodeSLOSpec
 from cotenant.api.objects import Object
 from cotenant.api.resource_qos import MemoryQoS
 from cotenant.api.schema import known_values
+from cotenant.policy.protection.settings import Strategy, read_strategy
 from cotenant.policy.qos import QoS
 
 MAX_MEMORY_ANNOTATION_CHARS = 4096
@@ -59,7 +60,7 @@ class Settings:
     memory: Mapping[QoS, MemorySettings]
     core_sched: Mapping[QoS, CpuSettings]
     """Only the classes that have core scheduling on."""
-    suppresses_by_quota: bool
+    protection: Strategy
 
     def blocks(self, name: str) -> dict[str, Object]:
         """Return a block, such as cpuQOS, of each class that enables it."""
@@ -73,7 +74,6 @@ def read_settings(spec: Object) -> Settings:
     memory, cpu = _enabled_blocks(spec, "memoryQOS"), _enabled_blocks(spec, "cpuQOS")
     if spec.get("resourceQOSStrategy", {}).get("policies", {}).get("cpuPolicy") != "coreSched":
         cpu = {}
-    threshold = spec.get("resourceUsedThresholdWithBE", {})
     return Settings(
         spec=spec,
         problems=(*read.errors, *read.warnings),
@@ -86,8 +86,7 @@ def read_settings(spec: Object) -> Settings:
             for qos, field in CLASS_FIELDS.items()
             if field in cpu and qos != QoS.SYSTEM
         },
-        suppresses_by_quota=bool(threshold.get("enable"))
-        and threshold.get("cpuSuppressPolicy") == "cfsQuota",
+        protection=read_strategy(spec),
     )
 
 
@@ -114,10 +113,10 @@ def _read_memory_annotation(text: str) -> MemoryAnnotation:
         return MemoryAnnotation(problem=f"{place} is ignored: {error}")
     for error in read.errors:
         if not (error.path in ATTRIBUTES and type(error.value) is int):
-            return MemoryAnnotation(problem=f"{place} is ignored: {_told(error)}")
+            return MemoryAnnotation(problem=f"{place} is ignored: {error}")
     # A number out of range costs only its own field.
     problems = [*read.errors, *read.warnings]
-    told = f"{place} is ignored in part: {_told(problems[0])}" if problems else None
+    told = f"{place} is ignored in part: {problems[0]}" if problems else None
     return MemoryAnnotation(tuple(read.value.items()), told)
 
 
@@ -147,7 +146,3 @@ def _enabled_blocks(spec: Object, name: str) -> dict[str, Object]:
     strategy = spec.get("resourceQOSStrategy", {})
     blocks = {field: each.get(name, {}) for field, each in strategy.items() if field != "policies"}
     return {field: block for field, block in blocks.items() if block.get("enable")}
-
-
-def _told(problem: Problem) -> str:
-    return f"{problem.path + ': ' if problem.path else ''}{problem.cause}; {problem.remedy}"

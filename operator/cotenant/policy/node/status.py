@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cotenant.api import cgroup_files as files
-from cotenant.api.nodeslo_status import Feature
+from cotenant.api.nodeslo_status import Feature, State, Verdict
 from cotenant.policy.node.core_sched import idle_tiers
 from cotenant.policy.node.plan import Context
 from cotenant.policy.node.settings import MemorySettings, Settings
+from cotenant.policy.protection import status as protection
 from cotenant.policy.qos import QoS
-
-State = Literal["Enforced", "Emulated", "Unsupported", "Conflict"]
-Verdict = tuple[State, str, str | None]
 
 _APPLIED: Verdict = ("Enforced", "Applied", None)
 _FIRST_KERNEL_WITHOUT_LIVELOCK = (5, 9)
@@ -60,6 +58,7 @@ class Findings:
     released: bool = False
     policy_not_applied: bool = False
     kata_not_sized: bool = False
+    protection: Mapping[str, Verdict] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -102,6 +101,10 @@ def _asked_for(
         yield "cpuNormalization", on_time
     yield from _memory({*context.settings.memory.values(), *usage.memory}, kernel, findings)
     yield from _cpu(context, kernel, findings, on_time)
+    yield from protection.asked_for(
+        context.settings.protection, context.node.room, context.choices.eviction_kinds
+    )
+    yield from findings.protection.items()
     if usage.memory_policy:
         yield "memoryPolicy", _memory_policy(findings, link)
     if usage.kata_handlers:
@@ -230,7 +233,6 @@ def _trouble(names: Collection[str], findings: Findings) -> Verdict | None:
 
 def _stored_only(settings: Settings) -> Iterator[tuple[str, Verdict]]:
     spec = settings.spec
-    threshold = bool(spec.get("resourceUsedThresholdWithBE", {}).get("enable"))
     memory, cpu = settings.blocks("memoryQOS"), settings.blocks("cpuQOS")
     policy = spec.get("resourceQOSStrategy", {}).get("policies", {}).get("cpuPolicy")
     asked = {
@@ -238,14 +240,8 @@ def _stored_only(settings: Settings) -> Iterator[tuple[str, Verdict]]:
         "cgroupRoot": "cgroupRoot" in memory or "cgroupRoot" in cpu,
         "pageCacheLimit": any(block.get("pageCacheEnable") for block in memory.values()),
         **{name: settings.blocks(name) for name in ("resctrlQOS", "blkioQOS", "networkQOS")},
-        "cpuSuppression": threshold,
-        "eviction": threshold,
-        "cpuBurst": spec.get("cpuBurstStrategy", {}).get("policy", "none") != "none",
-        "systemSettings": spec.get("systemStrategy", {}).keys() - {"totalNetworkBandwidth"},
     }
     more = {"groupIdentity": " For core scheduling, set policies.cpuPolicy to coreSched."}
-    if settings.suppresses_by_quota:
-        more["cpuSuppression"] = " The cfsQuota policy still lifts the CPU limits of Batch pods."
     for name in filter(asked.__getitem__, asked):
         yield name, ("Unsupported", "NotImplemented", f"Stored, not enforced.{more.get(name, '')}")
 

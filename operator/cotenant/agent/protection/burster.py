@@ -1,0 +1,195 @@
+"""Sets containers' burst allowance, and raises the quota of those that are throttled."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from cotenant.agent.inventory import Pod
+from cotenant.agent.protection import metrics
+from cotenant.agent.protection.ledger import Change, Ledger
+from cotenant.agent.protection.quotas import quota_us, with_quota
+from cotenant.agent.protection.sampler import Rate
+from cotenant.api import cgroup_files as files
+from cotenant.api.nodeslo_status import Verdict
+from cotenant.linux.cgroups import Cgroups, read
+from cotenant.linux.usage import CgroupUsage
+from cotenant.policy.node.facts import NodeFacts
+from cotenant.policy.protection import burst, status
+from cotenant.policy.protection.history import Series
+from cotenant.policy.protection.sample import Sample
+from cotenant.policy.protection.settings import BurstSettings
+
+
+@dataclass(slots=True, kw_only=True)
+class _Container:
+    cgroup: str
+    quota_path: str
+    burst_path: str
+    usage: CgroupUsage
+    limit: int = 0
+    planned_us: int = 0
+    """The quota that its spec asks for, which during a resize is not yet the one that it has."""
+    rate: Rate = field(default_factory=Rate)
+    throttled_periods: int | None = None
+    budget: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Pod:
+    whole: _Container
+    settings: BurstSettings
+    containers: tuple[_Container, ...]
+
+
+class Burster:
+    """A quota's base is what the file held before we raised it, so resizes and normalization just move it."""
+
+    def __init__(self, cgroups: Cgroups, ledger: Ledger) -> None:
+        self.verdict: Verdict | None = None
+        self._cgroups, self._ledger = cgroups, ledger
+        self._tier = cgroups.layout.tier(files.BESTEFFORT)
+        self._has_burst = cgroups.has(files.CPU_BURST)
+        self._pods: list[_Pod] = []
+        self._known: dict[str, _Container] = {}
+        self._kept: dict[str, set[str]] = {files.CPU_MAX: {self._tier}, files.CPU_BURST: set()}
+        self._pool = burst.SharedPool(0, frozenset())
+        self._loads: Series[float] = Series()
+        self._ran_at = 0.0
+
+    def configure(
+        self, strategy: BurstSettings, node: NodeFacts, pods: Sequence[Pod], on_host: Sequence[Pod]
+    ) -> None:
+        earlier, self._known = self._known, {}
+        self._pool = burst.SharedPool.of((pod.facts for pod in pods), node.room.capacity.cpu)
+        self._pods = [each for pod in on_host if (each := self._plan(pod, strategy, node, earlier))]
+        self._kept = {
+            files.CPU_MAX: {self._tier, *self._cgroups_of([p for p in self._pods if p.settings.by_quota])},
+            files.CPU_BURST: set(self._cgroups_of([p for p in self._pods if p.settings.by_kernel])),
+        }
+        asked = {strategy, *(pod.settings for pod in self._pods)}
+        self.verdict = status.burst_verdict(asked, kernel_has_burst=self._has_burst)
+
+    def run(self, sample: Sample | None, now: float) -> None:
+        self.undo()
+        load = None
+        if self._pods and sample:
+            self._loads.add(now, self._pool.load_percent(sample.node, sample.pods), burst.LOAD_SECONDS)
+            loads = self._loads.within(now, burst.LOAD_SECONDS, covering=0)
+            load = sum(loads) / len(loads)
+        seconds, self._ran_at = now - self._ran_at, now
+        self._ledger.apply(
+            [change for pod in self._pods for change in self._changes(pod, load, now, seconds)]
+        )
+        raised = (
+            c for pod in self._pods for c in pod.containers if self._ledger.entry(c.cgroup, files.CPU_MAX)
+        )
+        metrics.RAISED_QUOTAS.set(sum(1 for _ in raised))
+
+    def undo(self) -> None:
+        """Undo all that `configure` has not asked for."""
+        for name in (files.CPU_BURST, files.CPU_MAX):
+            if unwanted := [each for each in self._ledger.cgroups_with(name) if each not in self._kept[name]]:
+                self._ledger.undo(unwanted, name)
+
+    def _plan(
+        self, pod: Pod, strategy: BurstSettings, node: NodeFacts, earlier: dict[str, _Container]
+    ) -> _Pod | None:
+        settings = burst.pod_burst_settings(strategy, pod.facts)
+        if settings is None:
+            return None
+
+        def track(cgroup: str, limit: int) -> _Container:
+            each = self._known[cgroup] = earlier.get(cgroup) or _Container(
+                cgroup=cgroup,
+                quota_path=self._cgroups.path(cgroup, files.CPU_MAX),
+                burst_path=self._cgroups.path(cgroup, files.CPU_BURST),
+                usage=CgroupUsage(self._cgroups, cgroup),
+            )
+            each.limit, each.planned_us = (
+                limit,
+                burst.planned_quota_us(limit, pod.facts, node) if limit else 0,
+            )
+            return each
+
+        limit_of = {each.name: each.cpu_limit for each in pod.facts.containers}
+        containers = tuple(track(c.cgroup, limit) for c in pod.containers if (limit := limit_of.get(c.name)))
+        return _Pod(track(pod.cgroup, pod.facts.cpu_limit or 0), settings, containers) if containers else None
+
+    def _cgroups_of(self, pods: Sequence[_Pod]) -> Iterator[str]:
+        return (each.cgroup for pod in pods for each in (pod.whole, *pod.containers))
+
+    def _changes(self, pod: _Pod, load: float | None, now: float, seconds: float) -> list[Change]:
+        """cgroup v1 needs a pod's quota to cover each container's: lower these first, and raise them last."""
+        settings, pool = pod.settings, burst.pool_state(load, pod.settings.pool_threshold_percent)
+        first: list[Change] = []
+        last: list[Change] = []
+        raised = bursts = 0
+        for each in pod.containers:
+            if not (found := self._quota(each)):
+                continue
+            text, original, current, base = found
+            if settings.by_quota:
+                wanted = burst.next_quota_us(
+                    current=current,
+                    base=base,
+                    ceiling=burst.ceiling_us(min(base, each.planned_us), settings.quota_percent),
+                    throttled=self._was_throttled(each),
+                    pool=pool,
+                    funded=self._is_funded(each, settings, now, seconds),
+                )
+                raised += wanted - base
+                self._set_quota(each, text, wanted, original, first if wanted < current else last)
+            if settings.by_kernel:
+                amount = burst.burst_us(
+                    limit=each.limit, percent=settings.burst_percent, base_us=min(base, each.planned_us)
+                )
+                bursts += amount
+                self._set_burst(each, amount, first)
+        if found := self._quota(pod.whole):
+            text, original, _, base = found
+            if settings.by_quota:
+                self._set_quota(pod.whole, text, base + raised, original, first)
+            if settings.by_kernel:
+                self._set_burst(pod.whole, min(bursts, base, pod.whole.planned_us or base), last)
+        return first + last
+
+    def _quota(self, each: _Container) -> tuple[str, str, int, int] | None:
+        """Return the file's text and the one under ours, then both as numbers. None without a quota."""
+        text = read(each.quota_path) or ""
+        original = self._ledger.underlying(each.cgroup, files.CPU_MAX, text)
+        current = quota_us(text)
+        base = current if original is text else quota_us(original)
+        return (text, original, current, base) if current and base else None
+
+    def _set_quota(
+        self, each: _Container, text: str, quota: int, original: str, changes: list[Change]
+    ) -> None:
+        wanted = with_quota(text, quota)
+        if wanted != text:
+            changes.append(Change(each.cgroup, files.CPU_MAX, text, wanted, original))
+        elif text == original and self._ledger.entry(each.cgroup, files.CPU_MAX):
+            self._ledger.forget([(each.cgroup, files.CPU_MAX)])
+
+    def _set_burst(self, each: _Container, amount: int, changes: list[Change]) -> None:
+        if self._has_burst and (text := read(each.burst_path)) and text != str(amount):
+            self._ledger.note_drift(each.cgroup, files.CPU_BURST, text)
+            original = self._ledger.underlying(each.cgroup, files.CPU_BURST, text)
+            changes.append(Change(each.cgroup, files.CPU_BURST, text, str(amount), original))
+
+    def _was_throttled(self, each: _Container) -> bool:
+        earlier, each.throttled_periods = each.throttled_periods, each.usage.throttled_periods()
+        return earlier is not None and (each.throttled_periods or 0) > earlier
+
+    def _is_funded(self, each: _Container, settings: BurstSettings, now: float, seconds: float) -> bool:
+        if settings.budget_seconds < 0:
+            return True
+        size = burst.budget_size(settings)
+        if each.budget is None:
+            # Replicas that start together must not all run out together.
+            each.budget = size * random.uniform(0, 0.5)
+        used = each.rate.per_millisecond(each.usage.cpu_us(), now)
+        if used is not None:
+            each.budget = burst.next_budget(
+                each.budget, size=size, use_percent=used * 100 / each.limit, seconds=seconds
+            )
+        return each.budget > 0

@@ -1,0 +1,14 @@
+"""The text of a CPU quota, which has a period on cgroup v2 and none on v1."""
+
+from cotenant.api import cgroup_files as files
+
+
+def quota_us(text: str) -> int | None:
+    """Return None for no quota."""
+    first = text.partition(" ")[0]
+    return int(first) if first.isdigit() else None
+
+
+def with_quota(text: str, quota: int | None) -> str:
+    _, space, period = text.partition(" ")
+    return f"{quota or (files.UNLIMITED if space else -1)}{space}{period}"

@@ -1,0 +1,73 @@
+"""The part of `cotenant explain` that needs a NodeMetric: what is lent, and what BE pods may use of it."""
+
+from cotenant.api import keys
+from cotenant.api.eviction import MEMORY_KINDS
+from cotenant.api.objects import Object
+from cotenant.api.wording import size, some
+from cotenant.cli.output import Tone, Toned, print_heading, print_line, print_table
+from cotenant.policy.capacity import Capacity, Sum, Withheld
+from cotenant.policy.protection.eviction import Demand
+from cotenant.policy.protection.offline import Preview
+
+_MEMORY_RESOURCES = (keys.BATCH_MEMORY, keys.MID_MEMORY)
+_WHY_WITHHELD = {
+    Withheld.DISABLED: "colocation-config does not enable lending on this node",
+    Withheld.NO_METRICS: "the NodeMetric holds no report",
+    Withheld.STALE_METRICS: "the NodeMetric is older than degradeTimeMinutes",
+}
+
+
+def sums_as_json(capacity: Capacity, preview: Preview) -> Object:
+    found: Object = {
+        "capacity": {
+            name: {"amount": each.total, "terms": _terms(each)} for name, each in capacity.sums.items()
+        }
+    }
+    if preview.allowance:
+        found["suppression"] = {
+            "allowanceMilliCPU": preview.allowance.total,
+            "terms": _terms(preview.allowance),
+        }
+    if preview.demands:
+        found["evictions"] = [
+            {"kind": each.kind.value, "amount": each.amount, "message": each.message, "pods": _victims(each)}
+            for each in preview.demands
+        ]
+    return found
+
+
+def print_sums(capacity: Capacity, preview: Preview) -> None:
+    if capacity.withheld:
+        print_line()
+        print_line(f"Nothing is lent: {_WHY_WITHHELD[capacity.withheld]}.")
+    for name, each in capacity.sums.items():
+        if each.total or name in keys.BATCH_RESOURCES:
+            _print_sum(name, each, of_memory=name in _MEMORY_RESOURCES)
+    if preview.allowance:
+        _print_sum("CPU allowance of BE pods", preview.allowance, of_memory=False)
+    for demand in preview.demands:
+        amount = _amount(demand.amount, of_memory=demand.kind in MEMORY_KINDS)
+        print_line()
+        print_line(
+            f"{demand.kind} would free {amount} by evicting {some(_victims(demand), 10)}: {demand.message}."
+        )
+
+
+def _print_sum(title: str, summed: Sum, *, of_memory: bool) -> None:
+    print_line()
+    print_heading(title)
+    rows = [(term.name, _amount(term.amount, of_memory=of_memory)) for term in summed.terms]
+    total = Toned("total", Tone.STRONG), Toned(_amount(summed.total, of_memory=of_memory), Tone.STRONG)
+    print_table(("TERM", "AMOUNT"), [*rows, total])
+
+
+def _amount(amount: int, *, of_memory: bool) -> str:
+    return size(amount) if of_memory else f"{amount}m"
+
+
+def _terms(summed: Sum) -> list[Object]:
+    return [{"name": term.name, "amount": term.amount} for term in summed.terms]
+
+
+def _victims(demand: Demand) -> list[str]:
+    return [pod.key for pod in demand.victims]

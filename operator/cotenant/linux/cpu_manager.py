@@ -1,0 +1,48 @@
+"""What the kubelet's CPU manager does with cpusets, from its checkpoint."""
+
+import math
+from itertools import pairwise
+
+import msgspec
+
+from cotenant.linux.cgroups import read
+from cotenant.linux.procfs import Procfs
+
+SEARCH_SECONDS = 60.0
+
+_DEFAULT_ROOT = "/var/lib/kubelet"
+
+
+class Checkpoint(msgspec.Struct, frozen=True, rename="camel"):
+    policy_name: str
+    default_cpu_set: str = ""
+    """Under the static policy: the CPUs that no container has to itself."""
+
+
+class CpuManager:
+    """The file is reached through /proc, since a mount of its folder would also hold every pod's Secrets."""
+
+    def __init__(self, proc: Procfs) -> None:
+        self._proc = proc
+        self._path = ""
+        self._search_due = -math.inf
+
+    def checkpoint(self, now: float) -> Checkpoint | None:
+        found = self._read()
+        if found is None and now >= self._search_due:
+            self._path, self._search_due = self._search(), now + SEARCH_SECONDS
+            found = self._read()
+        return found
+
+    def _read(self) -> Checkpoint | None:
+        try:
+            return msgspec.json.decode(read(self._path) or "", type=Checkpoint)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+
+    def _search(self) -> str:
+        # Some distributions build the kubelet into a program of another name.
+        pid = self._proc.find_privileged("kubelet", sorted(self._proc.pids())) or 1
+        words = [part for word in self._proc.arguments(pid) for part in word.split("=", 1)]
+        root = next((value for flag, value in pairwise(words) if flag == "--root-dir"), _DEFAULT_ROOT)
+        return f"{self._proc.root_of(pid)}/{root.strip('/')}/cpu_manager_state"

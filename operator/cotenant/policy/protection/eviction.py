@@ -1,0 +1,226 @@
+"""When a node needs pods evicted, how much that must free, and which pods go first."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from cotenant.api import keys
+from cotenant.api.amount import Amount
+from cotenant.api.eviction import MAX_CANDIDATES, MEMORY_KINDS, EvictionKind
+from cotenant.policy.eviction_rules import is_configured, why_spared
+from cotenant.policy.node.facts import PodFacts
+from cotenant.policy.protection.facts import Room
+from cotenant.policy.protection.sample import Sample
+from cotenant.policy.qos import QoS, declared_qos, priority_value
+
+# For each resource, the kind that takes the least valuable pods comes first.
+KINDS = (
+    EvictionKind.BE_MEMORY,
+    EvictionKind.MEMORY_ALLOCATABLE,
+    EvictionKind.MEMORY,
+    EvictionKind.BE_CPU,
+    EvictionKind.CPU_ALLOCATABLE,
+    EvictionKind.CPU,
+)
+
+_MIB = 1 << 20
+_DEFAULT_GAP_PERCENT = 2
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+
+
+class CpuFigures(NamedTuple):
+    """Millicores, of one round or averaged over the window."""
+
+    node: int
+    be_use: int
+    be_limit: int
+    be_requests: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scene:
+    threshold: Mapping[str, Any]
+    room: Room
+    pods: Sequence[PodFacts]
+    sample: Sample
+    cpu: tuple[CpuFigures, CpuFigures] | None = None
+    """Now and on average. None until samples cover a third of the window."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Demand:
+    kind: EvictionKind
+    amount: int
+    message: str
+    candidates: Sequence[tuple[PodFacts, int]]
+    """Each with what it frees, the first to go first."""
+
+    @property
+    def victims(self) -> list[PodFacts]:
+        """The candidates that go if none of them is spared."""
+        freed_before = accumulate((frees for _, frees in self.candidates), initial=0)
+        return [
+            pod for (pod, _), freed in zip(self.candidates, freed_before, strict=False) if freed < self.amount
+        ]
+
+
+class _Need(NamedTuple):
+    amount: int
+    message: str
+    frees: Callable[[PodFacts], int | None]  # None: the pod is not measured.
+
+
+def be_requests(pods: Sequence[PodFacts]) -> int:
+    return sum(pod.standing.lent_requests.get(keys.BATCH_CPU, 0) for pod in pods if _is_be(pod))
+
+
+def settings_problem(kind: EvictionKind, threshold: Mapping[str, Any]) -> str | None:
+    """Return why a configured kind cannot work. A NodeSLO that was edited by hand has passed no webhook."""
+    if kind is EvictionKind.BE_CPU:
+        lower, upper = _satisfaction_marks(threshold)
+        if 1 <= lower <= 60 and lower < upper < 100:
+            return None
+        return (
+            "Set cpuEvictBESatisfactionLowerPercent from 1 to 60, "
+            "and cpuEvictBESatisfactionUpperPercent above it and below 100."
+        )
+    upper, lower = _marks(kind, threshold)
+    return None if lower < upper else f"Set {_stem(kind)}LowerPercent below {_stem(kind)}ThresholdPercent."
+
+
+def working_kinds(threshold: Mapping[str, Any]) -> list[EvictionKind]:
+    return [
+        kind for kind in KINDS if is_configured(kind, threshold) and not settings_problem(kind, threshold)
+    ]
+
+
+def demand(kind: EvictionKind, scene: Scene) -> Demand | None:
+    """Return what one of the `working_kinds` asks for, if it has both a cause and a pod to take."""
+    for need in _needs(kind, scene):
+        takeable = [pod for pod in scene.pods if _may_take(kind, scene.threshold, pod)]
+        # Without this, each request during a victim's grace period would take one more.
+        leaving = {pod.uid: pod for pod in (*takeable, *filter(_is_be, scene.pods)) if pod.standing.leaving}
+        amount = need.amount - sum(need.frees(pod) or 0 for pod in leaving.values())
+        staying = [pod for pod in takeable if pod.uid not in leaving]
+        candidates = _ranked(kind, staying, need, scene.sample)[:MAX_CANDIDATES]
+        if amount > 0 and candidates:
+            return Demand(kind=kind, amount=amount, message=need.message, candidates=candidates)
+    return None
+
+
+def _needs(kind: EvictionKind, scene: Scene) -> Iterator[_Need]:
+    if kind in (EvictionKind.BE_MEMORY, EvictionKind.MEMORY):
+        yield from _by_use(kind, scene, scene.sample.node.memory, lambda amount: amount.memory)
+    elif kind is EvictionKind.MEMORY_ALLOCATABLE:
+        yield from _by_requests(kind, scene, keys.BATCH_MEMORY, keys.MID_MEMORY)
+    elif kind is EvictionKind.CPU_ALLOCATABLE:
+        yield from _by_requests(kind, scene, keys.BATCH_CPU, keys.MID_CPU)
+    elif scene.cpu and kind is EvictionKind.CPU:
+        # The average alone would go on taking pods for a load that has left with the first.
+        yield from _by_use(kind, scene, min(each.node for each in scene.cpu), lambda amount: amount.cpu)
+    elif scene.cpu:
+        needs = [_by_satisfaction(scene, figures) for figures in scene.cpu]
+        if all(needs):
+            yield min(filter(None, needs), key=lambda need: need.amount)
+
+
+def _by_use(kind: EvictionKind, scene: Scene, used: int, of: Callable[[Amount], int]) -> Iterator[_Need]:
+    (upper, lower), capacity = _marks(kind, scene.threshold), of(scene.room.capacity)
+    if capacity > 0 and (percent := used * 100 // capacity) >= upper:
+        uses = scene.sample.pods
+        yield _Need(
+            capacity * (percent - lower) // 100,
+            f"the node uses {_told(kind, used)} of {_told(kind, capacity)}, which is {percent}%; "
+            f"eviction starts at {upper}% and ends at {lower}%",
+            lambda pod: of(uses[pod.uid]) if pod.uid in uses else None,
+        )
+
+
+def _by_requests(kind: EvictionKind, scene: Scene, *resources: str) -> Iterator[_Need]:
+    upper, lower = _marks(kind, scene.threshold)
+    for resource in resources:
+        requested = sum(map(_request_of(resource), scene.pods))
+        # A resource that is gone or zero says that nothing is known: a kubelet wipes it when it starts.
+        if (offered := scene.room.lent.get(resource)) and requested * 100 > offered * upper:
+            yield _Need(
+                requested - offered * lower // 100,
+                f"pods request {_told(kind, requested)} of the node's {_told(kind, offered)} of {resource}; "
+                f"eviction starts above {upper}% and ends at {lower}%",
+                _request_of(resource),
+            )
+
+
+def _by_satisfaction(scene: Scene, figures: CpuFigures) -> _Need | None:
+    threshold, limit, requests = scene.threshold, figures.be_limit, figures.be_requests
+    if threshold.get("cpuEvictPolicy") == "evictByAllocatable":
+        limit = scene.room.lent.get(keys.BATCH_CPU, 0)
+    lower, upper = _satisfaction_marks(threshold)
+    hungry = limit < 1000 or figures.be_use * 100 >= limit * threshold["cpuEvictBEUsageThresholdPercent"]
+    if limit <= 0 or not hungry or limit * 100 > requests * lower:
+        return None
+    return _Need(
+        requests * upper // 100 - limit,
+        f"BE pods request {requests}m, may use {limit}m and use {figures.be_use}m: they get "
+        f"{limit * 100 // requests}% of their requests; eviction starts at {lower}% and ends at {upper}%",
+        _request_of(keys.BATCH_CPU),
+    )
+
+
+def _ranked(
+    kind: EvictionKind, pods: Sequence[PodFacts], need: _Need, sample: Sample
+) -> list[tuple[PodFacts, int]]:
+    def rank(pod: PodFacts) -> tuple[float, ...]:
+        frees, priority = need.frees(pod), pod.standing.priority
+        if kind is EvictionKind.BE_MEMORY:
+            return priority or 0, frees is None, -(frees or 0)
+        if kind is EvictionKind.BE_CPU:
+            return priority or 0, -sample.pods.get(pod.uid, Amount()).cpu / (frees or 1)
+        value = priority_value(pod.standing.labels, priority, pod.kube_class)
+        label = pod.standing.labels.get(keys.SUB_PRIORITY, "")
+        return value, int(label) if _INTEGER.fullmatch(label) else value, -(frees or 0)
+
+    # A pod that frees nothing would die in vain. Only a BE pod is taken on the guess that it holds memory.
+    useful = [p for p in pods if need.frees(p) or (kind is EvictionKind.BE_MEMORY and need.frees(p) is None)]
+    by_name = sorted(useful, key=lambda pod: (pod.name, pod.namespace), reverse=True)
+    return [(pod, need.frees(pod) or 0) for pod in sorted(by_name, key=rank)]
+
+
+def _may_take(kind: EvictionKind, threshold: Mapping[str, Any], pod: PodFacts) -> bool:
+    standing = pod.standing
+    return pod.from_spec and not why_spared(
+        kind,
+        threshold,
+        labels=standing.labels,
+        annotations=standing.annotations,
+        priority=standing.priority,
+        kubernetes_class=pod.kube_class,
+    )
+
+
+def _is_be(pod: PodFacts) -> bool:
+    return declared_qos(pod.labels) is QoS.BE
+
+
+def _request_of(resource: str) -> Callable[[PodFacts], int]:
+    return lambda pod: pod.standing.lent_requests.get(resource, 0)
+
+
+def _stem(kind: EvictionKind) -> str:
+    """Return what the names of the kind's two percentages start with."""
+    by_requests = kind in (EvictionKind.MEMORY_ALLOCATABLE, EvictionKind.CPU_ALLOCATABLE)
+    return f"{'memory' if kind in MEMORY_KINDS else 'cpu'}{'Allocatable' if by_requests else ''}Evict"
+
+
+def _marks(kind: EvictionKind, threshold: Mapping[str, Any]) -> tuple[int, int]:
+    upper = threshold[f"{_stem(kind)}ThresholdPercent"]
+    return upper, threshold.get(f"{_stem(kind)}LowerPercent", max(upper - _DEFAULT_GAP_PERCENT, 0))
+
+
+def _satisfaction_marks(threshold: Mapping[str, Any]) -> tuple[int, int]:
+    return threshold["cpuEvictBESatisfactionLowerPercent"], threshold["cpuEvictBESatisfactionUpperPercent"]
+
+
+def _told(kind: EvictionKind, amount: int) -> str:
+    return f"{amount // _MIB}Mi" if kind in MEMORY_KINDS else f"{amount}m"

@@ -1,0 +1,132 @@
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cotenant.api.amount import Amount
+from cotenant.api.topology import Cpu
+from cotenant.policy.protection import burst, cpusets, suppression
+from cotenant.policy.protection.facts import room_of
+from cotenant.policy.protection.history import Averages, Series, percentiles
+from cotenant.policy.protection.report import read_collecting
+from cotenant.policy.protection.settings import read_burst_annotation, read_strategy
+from cotenant.policy.protection.status import asked_for
+from tests.support import objects
+
+places = st.tuples(st.integers(0, 5), st.integers(0, 1), st.integers(0, 2))
+
+
+@given(st.lists(places, max_size=24), st.integers(0, 30), st.sets(st.integers(0, 23)))
+def test_as_many_cpus_are_chosen_as_asked_for_and_eligible(machine, count, lsr):
+    eligible = [Cpu(cpu, *place) for cpu, place in enumerate(machine)]
+    chosen = cpusets.choose_cpus(count, eligible, lsr)
+    assert len(chosen) == min(count, len(eligible))
+    assert chosen <= {cpu.id for cpu in eligible}
+
+
+def test_whole_cores_are_taken_from_each_socket_in_turn():
+    machine = [Cpu(cpu, core=cpu % 4 % 2, socket=cpu % 4 // 2, node=0) for cpu in range(8)]
+    assert cpusets.choose_cpus(5, machine, ()) == {0, 4, 2, 6, 1}
+
+
+@given(
+    st.integers(-9000, 99000),
+    st.none() | st.integers(1000, 10**7),
+    st.integers(1000, 96000),
+    st.integers(0, 10**6),
+)
+def test_the_tiers_quota_keeps_its_floor_and_stays_near_the_allowance(allowed, current, capacity, floor):
+    quota = suppression.next_quota_us(allowed=allowed, current_us=current, capacity=capacity, floor_us=floor)
+    assert max(floor, 2000) <= quota < max(allowed * 100, floor, 2000) + capacity
+    assert current is None or quota <= max(current + capacity * 10, floor, 2000)
+
+
+@given(
+    st.integers(1000, 10**7),
+    st.integers(100, 2**62),
+    st.lists(st.tuples(st.booleans(), st.sampled_from(burst.Pool), st.booleans())),
+)
+def test_a_raised_quota_stays_between_its_base_and_its_ceiling(base, percent, rounds):
+    quota, ceiling = base, burst.ceiling_us(base, percent)
+    for throttled, pool, funded in rounds:
+        quota = burst.next_quota_us(
+            current=quota, base=base, ceiling=ceiling, throttled=throttled, pool=pool, funded=funded
+        )
+        assert base <= quota <= base * percent // 100
+
+
+@given(st.lists(st.integers(0, 10**6), min_size=1))
+def test_percentiles_are_samples_in_rising_order(values):
+    found = percentiles([Amount(value, 0) for value in values])
+    ranks = [found[name].cpu for name in ("p50", "p90", "p95", "p99")]
+    assert ranks == sorted(ranks)
+    assert set(ranks) <= set(values)
+
+
+def test_history_stops_growing_however_long_its_span_and_however_many_pods_pass():
+    series, averages, day = Series(), Averages(), 24 * 3600
+    sizes = []
+    tracemalloc.start()
+    for second in range(0, 3 * day, 6):
+        series.add(float(second), second, day)
+        averages.add(float(second), {f"pod-{second}": Amount(1, 1)}, 300)
+        if second % day == day - 6:
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert sizes[2] < sizes[0] * 1.05 < 1 << 20
+    assert len(series.within(3 * day, day, covering=0.99)) == 3599
+
+
+def test_a_nodemetrics_spec_is_kept_within_bounds():
+    durations = {"durations": ["1h30m", "0", "soon", "9999h"]}
+    policy = {"reportIntervalSeconds": 1, "aggregateDurationSeconds": -5, "nodeAggregatePolicy": durations}
+    read = read_collecting({"metricCollectPolicy": policy})
+    assert (read.report_seconds, read.average_seconds, read.durations) == (30, 60, (("1h30m", 5400),))
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ('{"policy": "auto"', "is ignored: "),
+        ('{"cfsQuotaBurstPercent": 5}', "is ignored: cfsQuotaBurstPercent"),
+        ('{"polcy": "auto"}', "is ignored in part: polcy"),
+        ("[" * 5000, "is ignored: "),
+    ],
+)
+def test_a_bad_burst_annotation_is_named(text, told):
+    annotation = read_burst_annotation(text)
+    assert (annotation.fields, told in annotation.problem) == ((), True)
+
+
+@pytest.mark.parametrize(
+    ("text", "barred", "named"),
+    [
+        ('{"cpuset": "0-1"}', {0, 1}, False),
+        ('{"cpuset": "0-1", "cpusetExclusive": false}', set(), False),
+        ('{"cpuset": "x"}', set(), True),
+    ],
+)
+def test_the_systems_cpus(text, barred, named):
+    room = room_of(objects.node("n", annotations={"node.koordinator.sh/system-qos-resource": text}))
+    assert (room.barred_cpus, "system-qos-resource" in (room.problem or "")) == (barred, named)
+
+
+def test_status_names_each_configured_kind_of_eviction():
+    threshold = {
+        "enable": True,
+        "evictEnabledPriorityThreshold": 5999,
+        "cpuEvictBESatisfactionLowerPercent": 70,
+        "cpuEvictBESatisfactionUpperPercent": 80,
+    }
+    found = asked_for(
+        read_strategy({"resourceUsedThresholdWithBE": threshold}),
+        room_of({}),
+        ["BEMemoryEvict", "BECPUEvict"],
+    )
+    assert {name: verdict[:2] for name, verdict in found} == {
+        "cpuSuppression": ("Enforced", "Cpuset"),
+        "BEMemoryEvict": ("Enforced", "Watching"),
+        "MemoryEvict": ("Unsupported", "NotAllowed"),
+        "BECPUEvict": ("Unsupported", "InvalidSettings"),
+    }

@@ -1,0 +1,220 @@
+"""A node made of files whose counters move, and the agent's protection on it under a clock that the test turns."""
+
+import contextlib
+import json
+import threading
+import time
+import uuid
+from collections import defaultdict
+
+from cotenant.agent.host import Host
+from cotenant.agent.inventory import Inventory
+from cotenant.agent.protection.rounds import Brief, ProtectionRounds
+from cotenant.api.eviction import DEFAULT_KINDS
+from cotenant.api.id_list import format_id_list
+from cotenant.linux.journal import Journal
+from cotenant.policy.node.facts import api_pod, node_facts
+from cotenant.policy.node.plan import Choices, Context
+from cotenant.policy.node.settings import read_settings
+from cotenant.policy.protection.report import read_collecting
+from tests.support import objects
+from tests.support.fixture_node import NO_PRESSURE, FixtureNode
+
+GIB = 1 << 30
+MEMORY_LISTS = ("inactive_anon", "active_anon", "inactive_file", "active_file", "unevictable")
+
+
+def paired_cpus(count):
+    """Two sockets of cores with two threads."""
+    sockets = [cpu * 2 // count for cpu in range(count)]
+    return [{"id": cpu, "core": cpu // 2, "socket": at, "node": at} for cpu, at in enumerate(sockets)]
+
+
+class BusyNode(FixtureNode):
+    """`uses` maps a cgroup to its cores and bytes. `system` is the same pair for all that runs outside them."""
+
+    def __init__(self, *, version=2, cpus=None, memory=16 * GIB, cpu_policy="none", files=None, **options):
+        cpus = cpus or paired_cpus(8)
+        self.all_cpus = format_id_list(cpu["id"] for cpu in cpus)
+        own = {"cpu.stat": _cpu_stat(0, 0), "memory.stat": _memory_stat(version, 0, 0)}
+        if version == 2:
+            own |= {"cpu.max.burst": "0", "cpuset.cpus": "", "cpuset.cpus.effective": self.all_cpus}
+            own |= {"cpu.pressure": NO_PRESSURE}
+        else:
+            own |= {"cpu.cfs_burst_us": "0", "cpuset.cpus": self.all_cpus, "cpuacct.usage": "0"}
+        super().__init__(version=version, files=own | (files or {}), **options)
+        self.memory, self.cpu_count = memory, len(cpus)
+        self.uses, self.cache, self.throttled, self.system = {}, {}, set(), (0, 0)
+        self._cpu_us, self._throttles = defaultdict(int), defaultdict(int)
+        self._write_sys("devices/system/cpu/online", self.all_cpus)
+        for cpu in cpus:
+            folder = f"devices/system/cpu/cpu{cpu['id']}"
+            self._write_sys(f"{folder}/topology/core_id", cpu["core"])
+            self._write_sys(f"{folder}/topology/physical_package_id", cpu["socket"])
+            self._write_sys(f"{folder}/node{cpu['node']}/cpulist", "")
+        self.write_proc("sys/vm/min_free_kbytes", "67584")
+        self.write_proc("sys/vm/watermark_scale_factor", "10")
+        if cpu_policy:
+            self.set_cpu_policy(cpu_policy)
+        self.advance(0)
+
+    def set_cpu_policy(self, name, shared=None):
+        pool = shared or (self.all_cpus if name == "static" else "")
+        state = json.dumps({"policyName": name, "defaultCpuSet": pool, "checksum": 1})
+        self.write_proc("1/root/var/lib/kubelet/cpu_manager_state", state)
+
+    def advance(self, seconds):
+        """Let the counters run for this long. As in a kernel, a cgroup's figures include those below it."""
+        uses, cache = dict(self.uses), dict(self.cache)
+        totals = defaultdict(lambda: [0, 0, 0])
+        for cgroup in {*uses, *cache, *self.throttled}:
+            figures = (*uses.get(cgroup, (0, 0)), cache.get(cgroup, 0))
+            parts = cgroup.split("/")
+            for above in ("/".join(parts[:depth]) for depth in range(len(parts) + 1)):
+                totals[above] = [sum(pair) for pair in zip(totals[above], figures, strict=True)]
+        cores, held, cached = totals.pop("", (0, 0, 0))
+        for cgroup, (used, anonymous, file) in totals.items():
+            self._cpu_us[cgroup] += round(used * seconds * 1e6)
+            self._throttles[cgroup] += cgroup in self.throttled
+            self.write(cgroup, "cpu.stat", _cpu_stat(self._cpu_us[cgroup], self._throttles[cgroup]))
+            self.write(cgroup, "memory.stat", _memory_stat(self.version, anonymous, file))
+            if self.version == 1:
+                self.write(cgroup, "cpuacct.usage", self._cpu_us[cgroup] * 1000)
+        self._cpu_us[""] += round((cores + self.system[0]) * seconds * 1e6)
+        ticks, available = self._cpu_us[""] // 10_000, (self.memory - held - self.system[1]) >> 10
+        # Idle, iowait and steal must not count.
+        self.write_proc(
+            "stat", f"cpu  {ticks - ticks // 2} 0 {ticks // 2} {ticks} {ticks} 0 0 {ticks} 0 0\nintr 1"
+        )
+        sizes = {
+            "MemTotal": self.memory >> 10,
+            "MemFree": available - (cached >> 10),
+            "MemAvailable": available,
+        }
+        self.write_proc("meminfo", "\n".join(f"{name}: {size:>12} kB" for name, size in sizes.items()))
+
+    @contextlib.contextmanager
+    def counting(self):
+        """Let the counters run in real time."""
+
+        def count():
+            last = time.monotonic()
+            while not stopping.wait(0.2):
+                earlier, last = last, time.monotonic()
+                self.advance(last - earlier)
+
+        stopping, counter = threading.Event(), threading.Thread(target=count)
+        counter.start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            counter.join()
+
+    def _write_sys(self, name, text):
+        self.write_proc(f"../sys/{name}", text)
+
+
+class Protected:
+    """Plays the API server and the event loop for the real ProtectionRounds. Use it in a `with`."""
+
+    def __init__(self, host, spec=None, *, kinds=DEFAULT_KINDS, **node):
+        self.host, self.now, self._kinds = host, 1000.0, kinds
+        self.acting = self.complete = True
+        self.collecting = read_collecting({})
+        self.cgroups = Host(host.root).find_cgroups()
+        self._inventory = Inventory(self.cgroups.layout, lambda: None)
+        self._pods = {}
+        self._start()
+        self.set_spec(spec or {})
+        self.set_node(**node)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.journal.close()
+        self.host.__exit__()
+
+    def restart(self):
+        self.journal.close()
+        self._start()
+
+    def set_spec(self, spec):
+        self._settings = read_settings(spec)
+
+    def set_node(self, *, annotations=None, capacity=None, allocatable=None):
+        capacity = capacity or {"cpu": str(self.host.cpu_count), "memory": str(self.host.memory)}
+        status = {"capacity": capacity, "allocatable": capacity | (allocatable or {})}
+        self._node = node_facts(objects.node("n", annotations=annotations, status=status))
+
+    @property
+    def context(self):
+        return Context(self._settings, self._node, Choices(eviction_kinds=self._kinds))
+
+    def run(self, pod, *, cores=0, memory=0, handler=""):
+        pod = pod | {"metadata": {"uid": str(uuid.uuid4()), "namespace": "default"} | pod["metadata"]}
+        if handler:
+            self._inventory.on_runtime_class(handler, None, handler)
+            pod["spec"] = pod["spec"] | {"runtimeClassName": handler}
+        running = self.host.run_pod(pod, handler=handler)
+        self.host.uses[running.cgroup] = cores, memory
+        self._tell(pod | {"status": running.status})
+        return running
+
+    def mark_leaving(self, running):
+        pod = self._pods[running.sandbox.uid]
+        self._tell(pod | {"metadata": pod["metadata"] | {"deletionTimestamp": "2030-01-01T00:00:00Z"}})
+
+    def remove(self, running):
+        pod = self._pods.pop(running.sandbox.uid)
+        self.host.uses.pop(running.cgroup)
+        self.host.remove_pod(running)
+        self._inventory.on_pod(pod["metadata"]["name"], api_pod(pod), None)
+
+    def rounds(self, count=1, *, seconds=1, **asked):
+        """Return the last round's result. The very first round only reads the counters."""
+        for _ in range(count):
+            self.host.advance(seconds)
+            self.now += seconds
+            brief = Brief(
+                pods=self._inventory.pods(),
+                context=self.context,
+                acting=self.acting,
+                complete=self.complete,
+                collecting=self.collecting,
+                **asked,
+            )
+            result = self.protection.run(brief, self.now)
+        return result
+
+    def tier(self, name):
+        return self.host.read(self.host.tiers["besteffort"], name)
+
+    def _start(self):
+        self.journal = Journal(self.host.root / "run/cotenant", "first-boot")
+        self.protection = ProtectionRounds(Host(self.host.root), self.cgroups, self.journal, self._kinds)
+
+    def _tell(self, pod):
+        earlier = self._pods.get(pod["metadata"]["uid"])
+        self._pods[pod["metadata"]["uid"]] = pod
+        self._inventory.on_pod(pod["metadata"]["name"], earlier and api_pod(earlier), api_pod(pod))
+
+
+def _cpu_stat(used_us, throttles):
+    return (
+        f"usage_usec {used_us}\nuser_usec {used_us}\nsystem_usec 0\n"
+        f"nr_periods {throttles}\nnr_throttled {throttles}\nthrottled_usec 0"
+    )
+
+
+def _memory_stat(version, anonymous, file):
+    """It is as long as a kernel's, and the lines that count come as late."""
+    amounts = (anonymous // 2, anonymous - anonymous // 2, file // 2, file - file // 2, 0)
+    filler = [f"workingset_counter_{number} 123456" for number in range(16)]
+    own = [f"{name} 0" for name in MEMORY_LISTS] if version == 1 else []
+    lists = [
+        f"{'total_' * (version == 1)}{name} {amount}"
+        for name, amount in zip(MEMORY_LISTS, amounts, strict=True)
+    ]
+    return "\n".join([*filler, *own, *lists, *filler])
