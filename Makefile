@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: help demo test lint format crds generate constraints e2e e2e-kind
+.PHONY: help demo test lint format crds generate constraints e2e e2e-kind bench-node
 .PHONY: bench-fleet
 
 help: ## List the targets
@@ -54,3 +54,7 @@ e2e: $(VENV)/installed ## Run the tests on a real node, in a QEMU guest (needs r
 
 e2e-kind: $(VENV)/installed ## Run the same tests on a kind cluster (needs Docker)
 	$(VENV)/bin/python -m e2e kind
+
+bench-node: $(VENV)/installed ## Measure what the agent costs, and what it protects against (needs root)
+	$(VENV)/bin/python -m bench.node.cost
+	$(VENV)/bin/python -m e2e bench

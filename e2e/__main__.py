@@ -1,5 +1,6 @@
 """`python -m e2e` runs the node tests from start to end. Its commands keep a lab up between runs."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -74,6 +75,22 @@ def run_tests(context: typer.Context, cgroups: CgroupsOption = Cgroups.V2) -> No
 
 
 @app.command(context_settings=PASSES_ARGUMENTS)
+def bench(context: typer.Context) -> None:
+    """Run the interference workloads, or those that are named, on the running cgroup v2 lab or on a new one."""
+    pid, directory = running_pid(Cgroups.V2), lab_dir(Cgroups.V2)
+    if not pid:
+        prepare_host()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+        layer = images.build_product_layer(Path(scratch, "layer.tar"))
+        if pid:
+            network.join(pid)
+        else:
+            stack.enter_context(running_lab(Cgroups.V2))
+        tag = images.publish_product(directory / "images", layer)
+        raise typer.Exit(_run_module(Cgroups.V2, directory, tag, ["bench.node.workloads", *context.args]))
+
+
+@app.command(context_settings=PASSES_ARGUMENTS)
 def ssh(context: typer.Context, cgroups: CgroupsOption = Cgroups.V2) -> None:
     """Run a command, or a shell, in the guest."""
     network.join(_pid(cgroups))
@@ -108,18 +125,13 @@ def _test_lab(cgroups: Cgroups, layer: Path, arguments: list[str]) -> int:
 
 
 def _pytest(target: str, directory: Path, tag: str, arguments: list[str]) -> int:
+    options = ["-v", "-o", "testpaths=e2e/tests", "--timeout=1800"]
+    return _run_module(target, directory, tag, ["pytest", *options, *arguments])
+
+
+def _run_module(target: str, directory: Path, tag: str, command: list[str]) -> int:
     env = {**_environment(directory), "E2E_TARGET": target, "E2E_DIR": str(directory), "E2E_TAG": tag}
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-v",
-        "-o",
-        "testpaths=e2e/tests",
-        "--timeout=1800",
-        *arguments,
-    ]
-    return subprocess.run(command, cwd=CHECKOUT, env=env, check=False).returncode
+    return subprocess.run([sys.executable, "-m", *command], cwd=CHECKOUT, env=env, check=False).returncode
 
 
 def _environment(directory: Path) -> dict[str, str]:

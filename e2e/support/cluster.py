@@ -59,7 +59,7 @@ def execute(pod: str, script: str, container: str = "main") -> str:
     return kubectl("exec", pod, "--container", container, "--", "sh", "-ec", script).strip()
 
 
-def annotate(pod: str, key: str, value: Object | None) -> None:
+def annotate(pod: str, key: str, value: Object | list[str] | None) -> None:
     kubectl(
         "annotate", "pod", pod, "--overwrite", f"{key}-" if value is None else f"{key}={json.dumps(value)}"
     )

@@ -1,0 +1,1 @@
+"""What the agent costs, and what it protects against."""

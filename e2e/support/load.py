@@ -1,0 +1,58 @@
+"""Load in running pods, and the kernel's counts of what it does."""
+
+import contextlib
+from collections.abc import Iterator
+
+from cotenant.api.objects import Object
+from cotenant.sandbox.errors import SandboxError
+from e2e.support import release
+from e2e.support.cluster import annotate, execute, get
+from e2e.support.node import Node
+
+SPIN = "spike 1000 0"
+
+_EVICTION_POLICY = "koordinator.sh/eviction-policy"
+
+
+@contextlib.contextmanager
+def running(pod: str, *loads: str) -> Iterator[list[str]]:
+    """Run each as `probe LOAD`, with its output in /tmp/load. Yield their process ids in the pod."""
+    pids = execute(pod, " ".join(f"probe {each} >/tmp/load 2>&1 & echo $!;" for each in loads)).split()
+    try:
+        yield pids
+    finally:
+        with contextlib.suppress(SandboxError):  # The pod may have been evicted or killed.
+            execute(pod, f"kill -9 {' '.join(pids)}")
+
+
+@contextlib.contextmanager
+def strategy(key: str, fields: Object) -> Iterator[None]:
+    release.set_config(key, {"clusterStrategy": fields})
+    try:
+        yield
+    finally:
+        release.set_config(key, None)
+
+
+@contextlib.contextmanager
+def sparing_present_pods() -> Iterator[None]:
+    """Keep eviction away from the pods that are there already."""
+    names = [pod["metadata"]["name"] for pod in get("pods", "-l", "koordinator.sh/qosClass=BE")["items"]]
+    for name in names:
+        annotate(name, _EVICTION_POLICY, [])
+    try:
+        yield
+    finally:
+        for name in names:
+            annotate(name, _EVICTION_POLICY, None)
+
+
+def counters(node: Node, *paths: str) -> dict[str, int]:
+    """Read files whose lines are a name and a number."""
+    lines = (line.split() for line in node.run(f"cat {' '.join(paths)}").splitlines())
+    return {words[0].rstrip(":"): int(words[1]) for words in lines}
+
+
+def memory_percent(node: Node) -> int:
+    sizes = counters(node, "/proc/meminfo")
+    return 100 - sizes["MemAvailable"] * 100 // sizes["MemTotal"]
