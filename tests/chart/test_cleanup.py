@@ -4,17 +4,22 @@ import subprocess
 import sys
 
 from cotenant.api import keys
-from tests.chart.releases import NAMESPACE, cleanup, install, uninstall
+from tests.chart.releases import NAMESPACE, cleanup, install, inventory, uninstall
 from tests.support import objects
 from tests.support.waiting import eventually
 
 ENFORCED = {"features": [{"name": "batchLimits", "state": "Enforced", "reason": "Enforced"}]}
-NODESLO = {"apiVersion": "slo.koordinator.sh/v1alpha1", "kind": "NodeSLO", "spec": {}}
+USAGE = {"updateTime": "2026-01-01T00:00:00Z"}
+
+
+def put_status(cluster, kind, node, status, manager):
+    obj = {"apiVersion": "slo.koordinator.sh/v1alpha1", "kind": kind, "metadata": {"name": node}}
+    cluster.create(obj | {"spec": {}})
+    cluster.apply(obj | {"status": status}, subresource="status", field_manager=manager)
 
 
 def report_features(cluster, node):
-    cluster.create(NODESLO | {"metadata": {"name": node}})
-    cluster.patch("NodeSLO", node, {"status": ENFORCED}, subresource="status")
+    put_status(cluster, "NodeSLO", node, ENFORCED, "cotenant-agent")
 
 
 def restore_pods(cluster):
@@ -25,6 +30,10 @@ def restore_pods(cluster):
 def offer(cluster, node, amounts, manager):
     offered = objects.node(node, status={"capacity": amounts, "allocatable": amounts})
     cluster.apply(offered, subresource="status", field_manager=manager)
+
+
+def report_usage(cluster, node, manager):
+    put_status(cluster, "NodeMetric", node, USAGE, manager)
 
 
 def test_uninstall_ends_with_a_node_down_names_it_and_the_node_is_restored_when_it_returns(member, nodes):
@@ -41,7 +50,7 @@ def test_uninstall_ends_with_a_node_down_names_it_and_the_node_is_restored_when_
     )
     for text in (printed, events):
         assert "node b is not restored: the node is down" in text
-        assert "1 Batch pod(s) still run, and Cotenant no longer holds them back: default/job;" in text
+        assert "Cotenant no longer holds back 1 running Batch pod: default/job;" in text
 
     code, report = cleanup(member)
     assert (code, list(report["unrestored"])) == (1, ["b"])
@@ -62,9 +71,11 @@ def test_cleanup_visits_only_nodes_that_had_an_agent_and_takes_only_our_resource
     nodes.add("left-the-pool")
     install(member, {"agent": {"nodeSelector": {"pool": "trial"}}})
     report_features(member, "left-the-pool")
-    offer(member, "a", {keys.BATCH_CPU: "4k"}, "cotenant")
+    offer(member, "a", {keys.BATCH_CPU: "4k"}, "cotenant-lending")
     offer(member, "a", {keys.BATCH_CPU: "4k", "cpu": "8"}, "kubelet")
-    offer(member, "b", {keys.BATCH_CPU: "4k"}, "koord-manager")
+    member.kubectl("annotate", "node", "a", f"{keys.ORIGIN_ALLOCATABLE}={{}}", "theirs=stays")
+    report_usage(member, "a", "cotenant-agent")
+    report_usage(member, "b", "koordlet")
 
     code, error = cleanup(member, namespace="default")
     assert code == 1
@@ -75,9 +86,28 @@ def test_cleanup_visits_only_nodes_that_had_an_agent_and_takes_only_our_resource
     assert not member.list("MutatingWebhookConfiguration") + member.list("ValidatingWebhookConfiguration")
     for amounts in ("capacity", "allocatable"):
         assert member.get("Node", "a")["status"][amounts] == {"cpu": "8"}
-        assert member.get("Node", "b")["status"][amounts] == {keys.BATCH_CPU: "4k"}
+    assert member.get("Node", "a")["metadata"]["annotations"] == {"theirs": "stays"}
+    assert [metric.get("status") or None for metric in member.list("NodeMetric")] == [None, USAGE]
+
+    offer(member, "b", {keys.BATCH_CPU: "4k"}, "koord-manager")
     assert cleanup(member) == (0, {"restored": [], "unrestored": {}, "warnings": []})
     assert "Nodes restored: 0, left: 0" in uninstall(member)
+    assert member.get("Node", "b")["status"]["allocatable"] == {keys.BATCH_CPU: "4k"}
+
+
+def test_one_node_that_has_left_the_pool_is_restored_while_the_rest_runs_on(member, nodes):
+    install(member, {"agent": {"nodeSelector": {"pool": "trial"}}})
+    for node in "ab":
+        report_features(member, node)
+        report_usage(member, node, "cotenant-agent")
+    before = inventory(member)
+
+    assert "an agent runs there" in cleanup(member, "--node=b", "--node=a")[1]
+    assert "no such Node" in cleanup(member, "--node=c")[1]
+    assert cleanup(member, "--node=b") == (0, {"restored": ["b"], "unrestored": {}, "warnings": []})
+    assert [obj.get("status") or None for obj in member.list("NodeSLO")] == [ENFORCED, None]
+    assert [obj.get("status") or None for obj in member.list("NodeMetric")] == [USAGE, None]
+    eventually(lambda: inventory(member) == before)
 
 
 def test_a_silent_node_and_a_failing_one_are_named_in_bounded_time_and_tried_again(member, nodes):

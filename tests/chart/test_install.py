@@ -55,6 +55,9 @@ def test_one_command_installs_a_working_system_and_uninstall_leaves_only_what_us
     assert "ok     the API server reaches the webhook" in tested.stdout
     assert "ok     each Node has a NodeSLO" in tested.stdout
 
+    # One that the manager has made anew is not Helm's, and must go all the same.
+    member.delete("Secret", "cotenant-webhook-tls", namespace=NAMESPACE)
+    eventually(lambda: member.find("Secret", "cotenant-webhook-tls", namespace=NAMESPACE))
     member.kubectl("patch", "nodeslo", "a", "--type=merge", "-p", "spec: {cpuBurstStrategy: {policy: auto}}")
     eventually(lambda: member.get("NodeSLO", "a")["status"]["overrides"])
     assert "Nodes restored: 2, left: 0" in uninstall(member)

@@ -132,7 +132,7 @@ def test_the_takeover_and_the_way_back_lose_nothing_at_any_moment(member, nodes,
     follow("Go back")
     eventually(lambda: apps(member) == pods_before)
     assert {name for name in names_before if not name.startswith("Pod/")} <= inventory(member)
-    member.helm("upgrade", "koordinator", RIVAL, "-n", "default")
+    member.helm("upgrade", "koordinator", RIVAL, "-n", "default", "--force-conflicts")
     after = shared_objects(member)
     assert after[0]["data"] == before[0]["data"]
     assert [obj["metadata"]["uid"] for obj in after] == [obj["metadata"]["uid"] for obj in before]

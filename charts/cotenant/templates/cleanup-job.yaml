@@ -11,8 +11,8 @@ annotations:
 cluster:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos], verbs: [list]}
-  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos/status], verbs: [patch]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos, nodemetrics], verbs: [list]}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodeslos/status, nodemetrics/status], verbs: [patch]}
   - {apiGroups: [fleet.cotenant.dev], resources: [memberclusters], verbs: [list]}
   - {apiGroups: [fleet.cotenant.dev], resources: [memberclusters/status], verbs: [patch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], resourceNames: [cotenant], verbs: [get]}

@@ -4,10 +4,9 @@ from typing import Annotated
 
 import typer
 
-from cotenant.api.errors import printable
 from cotenant.api.keys import DEFAULT_NAMESPACE
 from cotenant.cli import options
-from cotenant.cli.output import Format, Output, print_json
+from cotenant.cli.output import Format, Output, print_json, print_line, progress, warn
 
 app = typer.Typer()
 
@@ -17,6 +16,13 @@ def cleanup(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     namespace: options.Namespace = DEFAULT_NAMESPACE,
+    node: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Restore only this node, which has no agent any more, and stop nothing. Repeatable.",
+        ),
+    ] = None,
     timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for nodes.")] = 150,
     output: Output = Format.TEXT,
     # An uninstall must end although a node is down, and its Job's log goes with the Job.
@@ -25,25 +31,30 @@ def cleanup(
     """Stop Cotenant and restore every node. Keeps CRDs and what users wrote, and can be repeated."""
     from cotenant.cli.cluster_call import call_cluster
     from cotenant.kube.client import Client
-    from cotenant.lifecycle.cleanup import Report, clean_up, leave_events
+    from cotenant.lifecycle.cleanup import clean_up, clean_up_nodes
+    from cotenant.lifecycle.report import Report, leave_events
 
     async def work(client: Client) -> Report:
+        if node:
+            return await clean_up_nodes(client, namespace, set(node), timeout_seconds=timeout)
         report = await clean_up(client, namespace, timeout_seconds=timeout)
         if as_hook:
             await leave_events(client, namespace, report)
         return report
 
-    report = call_cluster(kubeconfig, context, work)
+    with progress("Restoring nodes"):
+        report = call_cluster(kubeconfig, context, work)
     if output is Format.JSON:
         print_json(
             {"restored": report.restored, "unrestored": report.unrestored, "warnings": report.warnings()}
         )
     else:
-        typer.echo(
-            f"Cotenant is stopped. Nodes restored: {len(report.restored)}, left: {len(report.unrestored)}."
-        )
+        counts = f"Nodes restored: {len(report.restored)}, left: {len(report.unrestored)}."
+        print_line(counts if node else f"Cotenant is stopped. {counts}")
         for line in report.warnings():
-            typer.echo(f"warning: {printable(line)}", err=True)
+            warn(line)
         if not report.complete:
-            typer.echo(f"To finish, run this again later: cotenant cleanup -n {namespace}", err=True)
+            # The same flags, since a command without --node or --context would stop something else.
+            again = f"run: cotenant cleanup -n {namespace}" if as_hook else "repeat this command"
+            print_line(f"To finish, wait until the cause is gone, and {again}", err=True)
     raise typer.Exit(0 if report.complete or as_hook else 1)

@@ -1,57 +1,28 @@
 """Stop Cotenant and take back what it has done. Every step can be repeated."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Collection
 
 from cotenant.api import keys
 from cotenant.api.batch_spec import BatchSpec
-from cotenant.api.conditions import find_condition, timestamp
-from cotenant.api.errors import InvalidField
+from cotenant.api.conditions import find_condition
+from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.objects import Object
 from cotenant.kube import resources
 from cotenant.kube.client import Client
 from cotenant.kube.errors import NotFound
 from cotenant.lifecycle import installation
-from cotenant.lifecycle.installation import unless_gone
+from cotenant.lifecycle.installation import only_observes, unless_gone, write_each
+from cotenant.lifecycle.report import Report
 from cotenant.lifecycle.restore_pods import POLL_SECONDS, TEMPLATE, Restoration, our_pods
-
-PARALLEL_WRITES = 16
-MAX_NAMED_PODS = 10
-MAX_EVENTS = 100
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Report:
-    restored: list[str]
-    unrestored: dict[str, str]
-    """The cause, by node."""
-    still_running: list[str]
-    """Our own pods that have not stopped on a node that is up."""
-    batch_pods: list[str]
-
-    @property
-    def complete(self) -> bool:
-        return not (self.unrestored or self.still_running)
-
-    def warnings(self) -> list[str]:
-        lines = []
-        if self.batch_pods:
-            lines.append(
-                f"{len(self.batch_pods)} Batch pod(s) still run, and Cotenant no longer holds them back: "
-                f"{_some(self.batch_pods)}; delete them, or they can take a whole node"
-            )
-        if self.still_running:
-            lines.append(f"Cotenant's pods have not stopped in time: {_some(self.still_running)}")
-        return lines + [f"node {node} is not restored: {cause}" for node, cause in self.unrestored.items()]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:MAX_NAMED_PODS]) + (", ..." if len(names) > MAX_NAMED_PODS else "")
+from cotenant.lifecycle.withdrawal import (
+    agents_fields,
+    clear_statuses,
+    our_status_fields,
+    withdraw_lent_capacity,
+)
 
 
 async def clean_up(client: Client, namespace: str, *, timeout_seconds: float) -> Report:
@@ -59,17 +30,11 @@ async def clean_up(client: Client, namespace: str, *, timeout_seconds: float) ->
     deadline = time.monotonic() + timeout_seconds
     await installation.require_home(client, namespace)
     workloads = await installation.workloads(client, namespace)
-    template = await installation.find(client, resources.POD_TEMPLATES, TEMPLATE, namespace)
-    ready = {node["metadata"]["name"]: _is_ready(node) async for node in client.each(resources.NODES)}
-    # An agent's status outlives it, and so shows the nodes that have since left its pool.
-    statuses = await _statuses(client, resources.NODE_SLOS)
-    touched = {node for node, fields in statuses.items() if "features" in fields}
-    touched |= {
-        pod.node for pod in await our_pods(client, namespace) if pod.component in ("agent", "restore")
-    }
+    ready = await _readiness(client)
+    touched = await _touched_nodes(client, namespace)
     # Beside Koordinator, Batch pods were never ours to hold back.
-    observing = any(map(installation.only_observes, workloads.values()))
-    batch_pods = [] if observing else await _running_batch_pods(client)
+    observing = any(map(only_observes, workloads.values()))
+    batch_pods = [] if observing else await _running_batch_pods(client, ready)
 
     # Registrations go first, so that no call waits for a webhook that is gone.
     for registration in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS):
@@ -78,38 +43,106 @@ async def clean_up(client: Client, namespace: str, *, timeout_seconds: float) ->
         kind = installation.WORKLOADS[name]
         await unless_gone(client.delete(kind, workload["metadata"]["name"], namespace=namespace))
 
-    restoration = Restoration(client, namespace, template, ready)
-    await restoration.run(touched & ready.keys(), deadline=deadline)
+    restoration = await _restore(
+        client, namespace, {node: ready[node] for node in touched & ready.keys()}, deadline
+    )
     still_running = await _wait_for_deployments(client, namespace, ready, deadline)
 
-    await _withdraw_node_resources(client)
-    await _clear_statuses(client, resources.NODE_SLOS, keep_features_of=restoration.unrestored)
-    await _clear_statuses(client, resources.MEMBER_CLUSTERS)
+    def spent_fields(nodeslo: Object) -> set[str]:
+        return set(nodeslo.get("status") or ()) - (
+            agents_fields(nodeslo) if _name(nodeslo) in restoration.unrestored else set()
+        )
+
+    await withdraw_lent_capacity(client, was_lending="manager" in workloads and not observing)
+    await clear_statuses(client, resources.NODE_SLOS, spent_fields)
+    await clear_statuses(client, resources.NODE_METRICS, our_status_fields)
+    await clear_statuses(client, resources.MEMBER_CLUSTERS, lambda member: member.get("status") or ())
+
     spent = [
         (resources.PODS, pod.name)
         for pod in await our_pods(client, namespace)
-        if pod.component == "selftest" or (pod.component == "restore" and restoration.is_spent(pod))
+        if pod.component == "selftest" or (pod.component == "restore" and pod.node not in ready)
     ]
     spent += [(resources.LEASES, keys.MANAGER_LEASE), (resources.CONFIG_MAPS, keys.LAST_GOOD_CONFIG_MAP)]
     replicas = await client.list(resources.LEASES, namespace=namespace, label_selector=keys.FLEET_REPLICA)
     spent += [(resources.LEASES, lease["metadata"]["name"]) for lease in replicas]
     if not restoration.unrestored:
         spent.append((resources.POD_TEMPLATES, TEMPLATE))
-    await _for_each(spent, lambda each: client.delete(*each, namespace=namespace))
+    await write_each(spent, lambda each: client.delete(*each, namespace=namespace))
+    return _report(restoration, still_running, batch_pods)
+
+
+async def clean_up_nodes(
+    client: Client, namespace: str, nodes: Collection[str], *, timeout_seconds: float
+) -> Report:
+    """Restore nodes that have left the agent's pool, and leave Cotenant running."""
+    deadline = time.monotonic() + timeout_seconds
+    await installation.require_home(client, namespace)
+    ready = await _readiness(client)
+    served = {
+        pod.node for pod in await our_pods(client, namespace) if pod.component == "agent" and not pod.leaving
+    }
+    for node in nodes:
+        if node not in ready:
+            raise _wrong_node(node, "there is no such Node", "see `kubectl get nodes`")
+        if node in served:
+            raise _wrong_node(node, "an agent runs there", "first take the node out of agent.nodeSelector")
+
+    restoration = await _restore(client, namespace, {node: ready[node] for node in nodes}, deadline)
+    await clear_statuses(
+        client,
+        resources.NODE_SLOS,
+        lambda obj: agents_fields(obj) if _name(obj) in restoration.restored else (),
+    )
+    # With no report, the manager withdraws the node's capacity at once.
+    await clear_statuses(
+        client, resources.NODE_METRICS, lambda obj: our_status_fields(obj) if _name(obj) in nodes else ()
+    )
+    return _report(restoration, [], await _running_batch_pods(client, nodes))
+
+
+def _wrong_node(node: str, cause: str, remedy: str) -> InvalidField:
+    return InvalidField(obj=f"Node {quoted(node)}", field="--node", cause=cause, remedy=remedy)
+
+
+def _name(obj: Object) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def _report(restoration: Restoration, still_running: list[str], batch_pods: list[str]) -> Report:
     return Report(
         sorted(restoration.restored), dict(sorted(restoration.unrestored.items())), still_running, batch_pods
     )
 
 
-def _is_ready(node: Object) -> bool:
-    return (find_condition(node.get("status", {}), "Ready") or {}).get("status") == "True"
+async def _readiness(client: Client) -> dict[str, bool]:
+    return {
+        _name(node): (find_condition(node.get("status", {}), "Ready") or {}).get("status") == "True"
+        async for node in client.each(resources.NODES)
+    }
 
 
-async def _running_batch_pods(client: Client) -> list[str]:
+async def _touched_nodes(client: Client, namespace: str) -> set[str]:
+    """Return the nodes that an agent runs on or has run on, also those that have since left its pool."""
+    nodes = {pod.node for pod in await our_pods(client, namespace) if pod.component in ("agent", "restore")}
+    # An agent's status outlives it, until its node is restored.
+    with contextlib.suppress(NotFound):
+        nodes |= {_name(obj) async for obj in client.each(resources.NODE_SLOS) if agents_fields(obj)}
+    return nodes
+
+
+async def _restore(client: Client, namespace: str, ready: dict[str, bool], deadline: float) -> Restoration:
+    template = await installation.find(client, resources.POD_TEMPLATES, TEMPLATE, namespace)
+    restoration = Restoration(client, namespace, template, ready)
+    await restoration.run(deadline=deadline)
+    return restoration
+
+
+async def _running_batch_pods(client: Client, nodes: Collection[str]) -> list[str]:
     return [
-        f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+        f"{pod['metadata']['namespace']}/{_name(pod)}"
         async for pod in client.each(resources.PODS, field_selector="status.phase=Running")
-        if _is_batch(pod)
+        if pod["spec"].get("nodeName") in nodes and _is_batch(pod)
     ]
 
 
@@ -134,77 +167,3 @@ async def _wait_for_deployments(
         if not left or time.monotonic() >= deadline:
             return left
         await asyncio.sleep(POLL_SECONDS)
-
-
-def our_node_resources(node: Object) -> set[str]:
-    """Return the resources that one of our field managers has put on a Node. Koordinator's are not ours."""
-    return {
-        field.removeprefix("f:")
-        for entry in node["metadata"].get("managedFields", ())
-        if entry.get("manager", "").startswith(installation.NAME)
-        for amounts in ("f:capacity", "f:allocatable")
-        for field in entry.get("fieldsV1", {}).get("f:status", {}).get(amounts, {})
-        if "/" in field
-    }
-
-
-async def _withdraw_node_resources(client: Client) -> None:
-    patches = {}
-    async for node in client.each(resources.NODES):
-        # Nulls, because an apply without a key would leave one that the kubelet shares.
-        if gone := dict.fromkeys(our_node_resources(node)):
-            patches[node["metadata"]["name"]] = {"capacity": gone, "allocatable": gone}
-    await _patch_statuses(client, resources.NODES, patches)
-
-
-async def _statuses(client: Client, resource: resources.Resource) -> dict[str, set[str]]:
-    """Return the names of each object's status fields."""
-    try:
-        return {obj["metadata"]["name"]: set(obj.get("status") or ()) async for obj in client.each(resource)}
-    except NotFound:
-        return {}
-
-
-async def _clear_statuses(
-    client: Client, resource: resources.Resource, *, keep_features_of: Iterable[str] = ()
-) -> None:
-    """Nobody keeps them true any more."""
-    statuses = await _statuses(client, resource)
-    for name in keep_features_of:
-        statuses.get(name, set()).discard("features")
-    patches = {name: dict.fromkeys(fields) for name, fields in statuses.items() if fields}
-    await _patch_statuses(client, resource, patches)
-
-
-async def _patch_statuses(client: Client, resource: resources.Resource, patches: dict[str, Object]) -> None:
-    await _for_each(
-        patches, lambda name: client.patch(resource, name, {"status": patches[name]}, subresource="status")
-    )
-
-
-async def _for_each(items: Iterable[T], write: Callable[[T], Awaitable[object]]) -> None:
-    queue = iter(items)
-
-    async def work() -> None:
-        for item in queue:
-            await unless_gone(write(item))
-
-    await asyncio.gather(*(work() for _ in range(PARALLEL_WRITES)))
-
-
-async def leave_events(client: Client, namespace: str, report: Report) -> None:
-    """Keep the warnings for those who do not see the hook's output, such as Flux's users."""
-    job = {"apiVersion": "batch/v1", "kind": "Job", "namespace": namespace, "name": "cotenant-cleanup"}
-    now = timestamp(time.time())
-    for message in report.warnings()[:MAX_EVENTS]:
-        event = {
-            "metadata": {"generateName": f"{job['name']}-", "namespace": namespace},
-            "involvedObject": job,
-            "type": "Warning",
-            "reason": "CleanupWarning",
-            "message": message,
-            "source": {"component": job["name"]},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-        }
-        await client.create(resources.EVENTS, event)

@@ -1,7 +1,9 @@
 """How to find what the chart has installed."""
 
+import asyncio
 import contextlib
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
 
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.objects import Object, annotations_of
@@ -14,6 +16,9 @@ SELECTOR = "app.kubernetes.io/name=cotenant"
 COMPONENT = "app.kubernetes.io/component"
 HOME = "cotenant.dev/namespace"
 WORKLOADS = {"manager": DEPLOYMENTS, "webhook": DEPLOYMENTS, "fleet": DEPLOYMENTS, "agent": DAEMON_SETS}
+PARALLEL_WRITES = 16
+
+T = TypeVar("T")
 
 
 async def find(client: Client, resource: Resource, name: str, namespace: str | None = None) -> Object | None:
@@ -26,6 +31,17 @@ async def find(client: Client, resource: Resource, name: str, namespace: str | N
 async def unless_gone(call: Awaitable[object]) -> None:
     with contextlib.suppress(NotFound):
         await call
+
+
+async def write_each(items: Iterable[T], write: Callable[[T], Awaitable[object]]) -> None:
+    """Make one call for each item, several at a time. An object that has gone needs none."""
+    queue = iter(items)
+
+    async def work() -> None:
+        for item in queue:
+            await unless_gone(write(item))
+
+    await asyncio.gather(*(work() for _ in range(PARALLEL_WRITES)))
 
 
 async def workloads(client: Client, namespace: str) -> dict[str, Object]:

@@ -7,7 +7,7 @@ of what is left to do, and the kubelet runs it when the node returns.
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cotenant.api.errors import shortened
@@ -15,7 +15,7 @@ from cotenant.api.objects import Object, labels_of
 from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError
 from cotenant.kube.resources import PODS
-from cotenant.lifecycle.installation import COMPONENT, SELECTOR
+from cotenant.lifecycle.installation import COMPONENT, SELECTOR, write_each
 
 TEMPLATE = "cotenant-restore"
 POLL_SECONDS = 1
@@ -33,6 +33,7 @@ class OurPod:
     component: str
     node: str
     phase: str
+    leaving: bool
     problem: str
 
     @property
@@ -47,6 +48,7 @@ async def our_pods(client: Client, namespace: str) -> list[OurPod]:
             component=labels_of(pod).get(COMPONENT, ""),
             node=pod["spec"].get("nodeName", ""),
             phase=pod["status"].get("phase", ""),
+            leaving="deletionTimestamp" in pod["metadata"],
             problem=_problem(pod["status"]),
         )
         async for pod in client.each(PODS, namespace=namespace, label_selector=SELECTOR)
@@ -65,7 +67,7 @@ def _problem(status: Object) -> str:
 
 @dataclass
 class Restoration:
-    """`ready` says for each Node whether it is up. `unrestored` gives the cause for each one that is left."""
+    """`ready` has the nodes to restore, and whether each is up. `unrestored` says why one is left."""
 
     client: Client
     namespace: str
@@ -75,18 +77,24 @@ class Restoration:
     unrestored: dict[str, str] = field(default_factory=dict)
     _started: dict[str, str] = field(default_factory=dict)
 
-    async def run(self, nodes: Collection[str], *, deadline: float) -> None:
-        waiting = sorted(nodes)
+    async def run(self, *, deadline: float) -> None:
+        waiting = sorted(self.ready)
         while waiting:
             last_round = time.monotonic() >= deadline
             by_node = defaultdict(list)
             for pod in await our_pods(self.client, self.namespace):
                 by_node[pod.node].append(pod)
-            for node in waiting:
-                await self._advance(node, by_node[node], last_round=last_round)
+            await self._advance_all(waiting, by_node, last_round=last_round)
             waiting = [node for node in waiting if node not in self.restored and node not in self.unrestored]
             if waiting:
                 await asyncio.sleep(POLL_SECONDS)
+        spent = filter(self._is_spent, await our_pods(self.client, self.namespace))
+        await write_each(spent, lambda pod: self.client.delete(PODS, pod.name, namespace=self.namespace))
+
+    async def _advance_all(
+        self, nodes: Sequence[str], pods: Mapping[str, Sequence[OurPod]], *, last_round: bool
+    ) -> None:
+        await write_each(nodes, lambda node: self._advance(node, pods[node], last_round=last_round))
 
     async def _advance(self, node: str, pods: Sequence[OurPod], *, last_round: bool) -> None:
         if node in self._started:
@@ -125,8 +133,7 @@ class Restoration:
             return False
         return True
 
-    def is_spent(self, pod: OurPod) -> bool:
+    def _is_spent(self, pod: OurPod) -> bool:
         """Tell whether a restore pod is no longer needed, either to run or as the record of its node."""
-        if pod.node in self.restored or pod.node not in self.ready:
-            return True
-        return self._started.get(pod.node, pod.name) != pod.name
+        is_replaced = self._started.get(pod.node, pod.name) != pod.name
+        return pod.component == "restore" and (pod.node in self.restored or is_replaced)
