@@ -30,7 +30,9 @@ def up(
     members: Annotated[
         int, typer.Option(min=0, max=MAX_MEMBERS, help="How many member clusters to join.")
     ] = 2,
-    empty: Annotated[bool, typer.Option("--empty", help="Add no sample nodes, pods or config.")] = False,
+    empty: Annotated[
+        bool, typer.Option("--empty", help="Add no sample nodes, pods, usage, config or profile.")
+    ] = False,
     output: Output = Format.TEXT,
 ) -> None:
     """Start a hub and its members, and return when all is ready."""

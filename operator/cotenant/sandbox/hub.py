@@ -1,11 +1,12 @@
 """Bring up a hub that runs the chart, and the members that it watches."""
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from cotenant.api import keys
-from cotenant.api.objects import Object, annotations_of
+from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.sandbox import samples
 from cotenant.sandbox.children import Child, Children, free_port
 from cotenant.sandbox.control_plane import ControlPlane
@@ -68,7 +69,7 @@ def _start(
     for member in members.values():
         member.wait_ready()
     if with_samples:
-        _kubectl(hub, "apply", objects=[samples.config_map()])
+        _kubectl(hub, "apply", objects=[samples.config_map(), samples.profile()])
         for plane in (hub, *members.values()):
             _kubectl(plane, "create", objects=[*samples.nodes(), *samples.pods()])
             _kubectl(plane, "apply", "--server-side", "--subresource=status", objects=samples.pods())
@@ -78,9 +79,9 @@ def _start(
     announce("Waiting for Cotenant's processes")
     for child, health_port in processes.values():
         child.wait_until(partial(is_ready, health_port))
-    node_count = len(samples.nodes()) if with_samples else 0
-    processes["manager"][0].wait_until(lambda: len(_list(hub, "nodeslos")) == node_count)
     processes["webhook"][0].wait_until(partial(_webhooks_are_called, hub))
+    if with_samples:
+        _wait_for_samples(hub, processes["manager"][0])
     processes["fleet"][0].wait_until(lambda: all(map(_is_summarized, _list(hub, "memberclusters"))))
 
     hub.write_kubeconfig(folder.kubeconfig())
@@ -133,14 +134,39 @@ def _join(hub: ControlPlane, name: str, member: ControlPlane) -> None:
     _kubectl(hub, "create", objects=[secret, member_cluster])
 
 
+def _wait_for_samples(hub: ControlPlane, manager: Child) -> None:
+    count = len(samples.nodes())
+    manager.wait_until(lambda: len(_list(hub, "nodeslos,nodemetrics")) == 2 * count)
+    _kubectl(hub, "apply", "--server-side", "--subresource=status", objects=samples.node_metrics(time.time()))
+    manager.wait_until(
+        lambda: all(keys.BATCH_CPU in node["status"]["allocatable"] for node in _list(hub, "nodes"))
+    )
+    manager.wait_until(
+        lambda: (
+            labels_of(_dry_run(hub, samples.profile()["spec"]["selector"]["matchLabels"], {})).get(
+                keys.QOS_CLASS
+            )
+            == "BE"
+        )
+    )
+
+
+def _dry_run(hub: ControlPlane, labels: Object, limits: Object) -> Object:
+    """Return what admission makes of a pod."""
+    container = {"name": "main", "image": "busybox", "resources": {"limits": limits}}
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"generateName": "probe-", "namespace": "default", "labels": labels},
+        "spec": {"containers": [container], "priorityClassName": "koord-batch"},
+    }
+    admitted: Object = json.loads(_kubectl(hub, "create", "--dry-run=server", "--output=json", objects=[pod]))
+    return admitted
+
+
 def _webhooks_are_called(hub: ControlPlane) -> bool:
     """Both registrations fail open, so only an answer shows that the API server trusts the webhook."""
-    labels = {keys.QOS_CLASS: "BE", keys.PRIORITY_CLASS: "koord-batch"}
-    pod = samples.pods()[0] | {
-        "metadata": {"generateName": "probe-", "namespace": "default", "labels": labels}
-    }
-    pod["spec"]["containers"][0]["resources"] = {"limits": {keys.BATCH_CPU: "1000"}}
-    admitted = json.loads(_kubectl(hub, "create", "--dry-run=server", "--output=json", objects=[pod]))
+    admitted = _dry_run(hub, {keys.QOS_CLASS: "BE"}, {keys.BATCH_CPU: "1000"})
     bad_config = samples.config_map() | {"data": {"resource-qos-config": "{"}}
     try:
         _kubectl(hub, "apply", "--dry-run=server", objects=[bad_config])

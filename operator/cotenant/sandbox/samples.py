@@ -1,20 +1,27 @@
 """Objects that give a new sandbox something to show. No kubelet stands behind them."""
 
 from cotenant.api import keys
+from cotenant.api.conditions import timestamp
 from cotenant.api.objects import Object
 
-_CONFIG = """\
+_LENDING = """\
+enable: true
+degradeTimeMinutes: 525600  # The sandbox's usage figures are samples, which no agent renews.
+"""
+_QOS = """\
 nodeStrategies:
   - name: online
     nodeSelector: {matchLabels: {pool: online}}
     lsClass:
       memoryQOS: {enable: true, minLimitPercent: 50}
 """
+# By node: the service that runs there, and its use of CPUs and GiB.
+_USAGE = {"node-1": ("web-1", 1, 4), "node-2": ("web-2", 3, 12), "node-3": (None, 0, 0)}
 
 
 def config_map() -> Object:
     metadata = {"name": keys.CONFIG_MAP, "namespace": keys.DEFAULT_NAMESPACE}
-    data = {"resource-qos-config": _CONFIG}
+    data = {"colocation-config": _LENDING, "resource-qos-config": _QOS}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
@@ -23,7 +30,42 @@ def nodes() -> list[Object]:
 
 
 def pods() -> list[Object]:
-    return [_pod("web-1", node="node-1"), _pod("web-2", node="node-2")]
+    return [_pod(name, node=node) for node, (name, _, _) in _USAGE.items() if name]
+
+
+def profile() -> Object:
+    spec = {
+        "selector": {"matchLabels": {"tier": "batch"}},
+        "qosClass": "BE",
+        "priorityClassName": "koord-batch",
+    }
+    return {
+        "apiVersion": "config.koordinator.sh/v1alpha1",
+        "kind": "ClusterColocationProfile",
+        "metadata": {"name": "batch"},
+        "spec": spec,
+    }
+
+
+def node_metrics(now: float) -> list[Object]:
+    """Return what agents would report, if the nodes were real."""
+    return [_node_metric(node, *usage, now=now) for node, usage in _USAGE.items()]
+
+
+def _node_metric(node: str, pod: str | None, cpus: int, gibibytes: int, *, now: float) -> Object:
+    usage = {"resources": {"cpu": str(cpus), "memory": f"{gibibytes}Gi"}}
+    service = {"namespace": "default", "name": pod, "priority": "koord-prod", "qos": "LS", "podUsage": usage}
+    status = {
+        "updateTime": timestamp(now),
+        "nodeMetric": {"nodeUsage": usage},
+        "podsMetric": [service] if pod else [],
+    }
+    return {
+        "apiVersion": "slo.koordinator.sh/v1alpha1",
+        "kind": "NodeMetric",
+        "metadata": {"name": node},
+        "status": status,
+    }
 
 
 def _node(name: str, *, pool: str) -> Object:
@@ -44,7 +86,7 @@ def _pod(name: str, *, node: str) -> Object:
     container = {
         "name": "main",
         "image": "nginx",
-        "resources": {"requests": {"cpu": "500m", "memory": "1Gi"}},
+        "resources": {"requests": {"cpu": "6", "memory": "24Gi"}},
     }
     return {
         "apiVersion": "v1",
