@@ -72,7 +72,7 @@ fleet:
 # Enforces NodeSLOs. It runs as root on each node and writes its cgroups: see docs/security.md.
 agent:
   enabled: true
-  # Limit the agent to one pool. A node that drops out keeps its values until `cotenant cleanup` or a reboot.
+  # Limit the agent to one pool. A node that drops out keeps its values until `cotenant cleanup --node`.
   nodeSelector: {}
   tolerations:
     - operator: Exists
@@ -97,3 +97,12 @@ agent:
 cleanup:
   # How long `helm uninstall` waits for nodes to be restored. Keep Helm's --timeout at least 2 min longer.
   timeoutSeconds: 150
+
+# See docs/monitoring.md. The first two need the Prometheus Operator's CRDs.
+monitoring:
+  podMonitor: false
+  alerts: false
+  # A ConfigMap with the label that Grafana's sidecar looks for.
+  dashboard: false
+  # Added to all three, for the selectors of your Prometheus. Example: {release: kube-prometheus-stack}
+  labels: {}

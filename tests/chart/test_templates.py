@@ -19,6 +19,7 @@ PROCESSES = ("manager", "webhook", "fleet", "agent")
 EVERYTHING_ON = {
     "image": {"tag": 20260101, "pullSecrets": ["pull"]},
     "kataHandlers": ["vm"],
+    "monitoring": {"podMonitor": True, "alerts": True, "dashboard": True, "labels": {"b": 1, "a": 2}},
     "agent": {
         "allowCpuIdle": True,
         "kataGuestMemory": {"vm": "1Gi"},
