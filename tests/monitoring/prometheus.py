@@ -1,16 +1,24 @@
 """A real Prometheus, set up from the chart's PodMonitor and PrometheusRule as its operator would."""
 
 import re
+import shutil
 
+import pytest
 import requests
 import yaml
 
 from cotenant.sandbox.children import LOOPBACK, free_port
-from cotenant.sandbox.tools import Tools, ensure_tools
+from tests.support import debian
 from tests.support.processes import render
 
-PROMETHEUS = Tools(packages=("prometheus==2.34.0",), programs=("prometheus", "promtool"))
 ALL_ON = {"monitoring": {"podMonitor": True, "alerts": True, "dashboard": True}}
+
+
+def program(name):
+    """Return prometheus or promtool. conda-forge has no promtool, so both come from Debian."""
+    if debian.can_unpack():
+        return debian.unpacked("prometheus", "promtool") / "usr/bin" / name
+    return shutil.which(name) or pytest.skip(f"{name} is not in PATH, and there is no apt to fetch Debian's")
 
 
 def rendered(kind, values=None):
@@ -57,7 +65,12 @@ class Prometheus:
         self._address = f"{LOOPBACK}:{free_port()}"
         self._session = requests.Session()
         self._session.trust_env = False
-        command = [ensure_tools(PROMETHEUS) / "prometheus", f"--web.listen-address={self._address}"]
+        command = [
+            program("prometheus"),
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            f"--web.listen-address={self._address}",
+        ]
         children.start("prometheus", command, directory=directory).wait_until(self._is_ready)
 
     def get(self, path, **params):

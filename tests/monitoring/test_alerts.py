@@ -5,8 +5,7 @@ import subprocess
 
 import yaml
 
-from cotenant.sandbox.tools import ensure_tools
-from tests.monitoring.prometheus import PROMETHEUS, rendered, write_rules
+from tests.monitoring.prometheus import program, rendered, write_rules
 
 DAY = 86400
 # Values are in promtool's notation: first+step x count, one sample a minute.
@@ -84,7 +83,7 @@ def test_each_fault_raises_its_alert_and_no_other_but_not_at_once(tmp_path):
         yaml.safe_dump({"rule_files": [write_rules(tmp_path).name], "tests": tests})
     )
     for arguments in (("check", "rules", "rules.yaml"), ("test", "rules", "tests.yaml")):
-        command = [ensure_tools(PROMETHEUS) / "promtool", *arguments]
+        command = [program("promtool"), *arguments]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
     assert {alert for alert, _ in FAULTS} == alerts()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from cotenant.sandbox.tools import KUBERNETES, cache_dir, ensure_tools, run_tool
+from cotenant.sandbox.tools import PROGRAMS, cache_dir, ensure_tools, run_tool
 from tests.support.waiting import eventually
 
 CHECKOUT = Path(__file__).parents[2]
@@ -99,7 +99,7 @@ def test_a_failed_up_says_why_and_leaves_nothing(folder, tmp_path):
     tools = tmp_path / "cache" / "cotenant" / ensure_tools().relative_to(cache_dir())
     tools.mkdir(parents=True)
     (tools.parent / "complete").touch()
-    for name in set(KUBERNETES.programs) - {"kube-apiserver"}:
+    for name in set(PROGRAMS) - {"kube-apiserver"}:
         (tools / name).symlink_to(ensure_tools() / name)
     (tools / "kube-apiserver").write_text("#!/bin/sh\necho out of luck; exit 3\n")
     (tools / "kube-apiserver").chmod(0o755)

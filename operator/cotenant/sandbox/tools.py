@@ -5,7 +5,6 @@ import hashlib
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,42 +12,31 @@ from cotenant.sandbox.children import Children
 from cotenant.sandbox.errors import SandboxError
 
 KUBERNETES_VERSION = "1.34.3"
-
-
-@dataclass(frozen=True)
-class Tools:
-    packages: tuple[str, ...]
-    """From conda-forge, each with its version."""
-    programs: tuple[str, ...]
-
-
-KUBERNETES = Tools(
-    packages=(
-        "etcd==3.4.16",
-        f"kubernetes-server=={KUBERNETES_VERSION}",
-        f"kubernetes-client=={KUBERNETES_VERSION}",
-        "kubernetes-helm==4.2.0",
-    ),
-    programs=("etcd", "kube-apiserver", "kubectl", "helm"),
+PACKAGES = (
+    "etcd==3.4.16",
+    f"kubernetes-server=={KUBERNETES_VERSION}",
+    f"kubernetes-client=={KUBERNETES_VERSION}",
+    "kubernetes-helm==4.2.0",
 )
+PROGRAMS = ("etcd", "kube-apiserver", "kubectl", "helm")
 
 
 def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "cotenant"
 
 
-def ensure_tools(tools: Tools = KUBERNETES) -> Path:
-    """Return the folder with the programs, and install them on first use."""
+def ensure_tools() -> Path:
+    """Return the folder with etcd, kube-apiserver, kubectl and helm, and install them on first use."""
     if sys.platform != "linux":
         raise SandboxError("the sandbox runs on Linux only; use a Linux machine, VM or container")
-    prefix = cache_dir() / f"tools-{hashlib.sha256(' '.join(tools.packages).encode()).hexdigest()[:12]}"
-    if not _is_complete(tools, prefix):
+    prefix = cache_dir() / f"tools-{hashlib.sha256(' '.join(PACKAGES).encode()).hexdigest()[:12]}"
+    if not _is_complete(prefix):
         try:
             prefix.parent.mkdir(parents=True, exist_ok=True)
             with (prefix.parent / "tools.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                if not _is_complete(tools, prefix):
-                    _install(tools, prefix)
+                if not _is_complete(prefix):
+                    _install(prefix)
         except OSError as error:
             raise SandboxError(
                 f"cannot install into {prefix}: {error.strerror}; "
@@ -57,22 +45,22 @@ def ensure_tools(tools: Tools = KUBERNETES) -> Path:
     return prefix / "bin"
 
 
-def _is_complete(tools: Tools, prefix: Path) -> bool:
-    return (prefix / "complete").exists() and all((prefix / "bin" / name).exists() for name in tools.programs)
+def _is_complete(prefix: Path) -> bool:
+    return (prefix / "complete").exists() and all((prefix / "bin" / name).exists() for name in PROGRAMS)
 
 
-def _install(tools: Tools, prefix: Path) -> None:
+def _install(prefix: Path) -> None:
     if find_spec("rattler") is None:
         raise SandboxError("the extra `sandbox` is not installed; run: pip install py-rattler")
-    print(f"Installing {', '.join(tools.programs)} into {prefix}, once", file=sys.stderr)
+    print(f"Installing {', '.join(PROGRAMS)} into {prefix}, once", file=sys.stderr)
     # A process of its own gives back the solver's memory, and leaves no threads in the caller.
-    command = [sys.executable, "-P", "-m", "cotenant.sandbox.conda", str(prefix), *tools.packages]
+    command = [sys.executable, "-P", "-m", "cotenant.sandbox.conda", str(prefix), *PACKAGES]
     (prefix.parent / "install.log").unlink(missing_ok=True)
     with Children() as children:
         installer = children.start("install", command, directory=prefix.parent)
         if installer.process.wait() != 0:
             raise SandboxError(
-                f"cannot install {', '.join(tools.packages)} from conda-forge; check the network and try again. "
+                f"cannot install {', '.join(PACKAGES)} from conda-forge; check the network and try again. "
                 f"The installer said:\n{installer.log_tail()}"
             )
     (prefix / "complete").touch()
