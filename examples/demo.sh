@@ -70,8 +70,8 @@ expect node/node-1 "$batch_cpu" 800
 show_lent
 
 step "One label makes an ordinary pod a Batch pod"
-say "This pod asks for 2 CPUs and 4 GiB. A profile matches its label tier=batch, so it gets lent capacity instead."
-show kubectl create -f examples/plain-job-pod.yaml
+say "This pod asks for 2 CPUs and 4 GiB. A profile matches its label, so it gets lent capacity instead."
+show kubectl create -f examples/batch-pod.yaml
 expect pod/nightly-report '.spec.containers[0].resources.requests.kubernetes\.io/batch-cpu' 2k
 show kubectl get pod nightly-report -o \
   'custom-columns=PRIORITY:.spec.priorityClassName,REQUESTS:.spec.containers[0].resources.requests'

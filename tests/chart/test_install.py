@@ -1,6 +1,7 @@
 """Install, test, upgrade and uninstall with the real Helm."""
 
 from cotenant.api import keys
+from cotenant.sandbox import samples
 from cotenant.sandbox.children import LOOPBACK
 from tests.chart.releases import NAMESPACE, install, inventory, uninstall
 from tests.support import objects
@@ -31,24 +32,32 @@ def point_webhooks_at(cluster, port):
         cluster.patch(kind, "cotenant", patch, type="json")
 
 
-def ca_bundle(cluster):
-    return cluster.get("MutatingWebhookConfiguration", "cotenant")["webhooks"][0]["clientConfig"]["caBundle"]
+def mutating_webhooks(cluster):
+    return cluster.get("MutatingWebhookConfiguration", "cotenant")["webhooks"]
+
+
+def ca_bundles(cluster):
+    return [(webhook["name"], webhook["clientConfig"]["caBundle"]) for webhook in mutating_webhooks(cluster)]
 
 
 def test_one_command_installs_a_working_system_and_uninstall_leaves_only_what_users_need(member, nodes):
     before = inventory(member)
-    nodes.real |= {"manager", "webhook", "fleet"}
+    nodes.real |= {"manager", "webhook"}
     install(member, {"webhook": {"replicas": 1}})
 
     member.kubectl("-n", NAMESPACE, "patch", "configmap", keys.CONFIG_MAP, "-p", f"data: {CONFIG}")
     eventually(lambda: member.get("NodeSLO", "b")["spec"]["resourceQOSStrategy"]["lsClass"])
 
-    secret, bundle = member.get("Secret", "cotenant-webhook-tls", namespace=NAMESPACE), ca_bundle(member)
+    member.create(samples.profile())
+    eventually(lambda: len(mutating_webhooks(member)) == 2 and ca_bundles(member))
+    secret, bundles = member.get("Secret", "cotenant-webhook-tls", namespace=NAMESPACE), ca_bundles(member)
     install(member, {"webhook": {"replicas": 1}, "agent": {"allowCpuIdle": True}})
     assert member.get("ConfigMap", keys.CONFIG_MAP, namespace=NAMESPACE)["data"] == CONFIG
     assert member.get("Secret", "cotenant-webhook-tls", namespace=NAMESPACE)["data"] == secret["data"]
-    assert ca_bundle(member) == bundle
+    assert ca_bundles(member) == bundles
 
+    member.delete("ClusterColocationProfile", "batch")
+    eventually(lambda: len(mutating_webhooks(member)) == 1)
     point_webhooks_at(member, nodes.webhook_port)
     tested = helm_test(member)
     assert tested.returncode == 0, tested.stdout + tested.stderr

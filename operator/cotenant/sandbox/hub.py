@@ -142,12 +142,7 @@ def _wait_for_samples(hub: ControlPlane, manager: Child) -> None:
         lambda: all(keys.BATCH_CPU in node["status"]["allocatable"] for node in _list(hub, "nodes"))
     )
     manager.wait_until(
-        lambda: (
-            labels_of(_dry_run(hub, samples.profile()["spec"]["selector"]["matchLabels"], {})).get(
-                keys.QOS_CLASS
-            )
-            == "BE"
-        )
+        lambda: labels_of(_dry_run(hub, samples.PROFILE_LABELS, {})).get(keys.QOS_CLASS) == "BE"
     )
 
 

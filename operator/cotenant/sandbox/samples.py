@@ -4,6 +4,7 @@ from cotenant.api import keys
 from cotenant.api.conditions import timestamp
 from cotenant.api.objects import Object
 
+PROFILE_LABELS = {"example.com/batch": "true"}
 _LENDING = """\
 enable: true
 degradeTimeMinutes: 525600  # The sandbox's usage figures are samples, which no agent renews.
@@ -35,7 +36,7 @@ def pods() -> list[Object]:
 
 def profile() -> Object:
     spec = {
-        "selector": {"matchLabels": {"tier": "batch"}},
+        "selector": {"matchLabels": PROFILE_LABELS},
         "qosClass": "BE",
         "priorityClassName": "koord-batch",
     }

@@ -1,13 +1,15 @@
-# An ordinary pod. Under the sandbox's profile `batch`, its label makes it a Batch pod.
+# An ordinary pod. Under batch-profile.yaml, which a sandbox has, its label makes it a Batch pod.
 apiVersion: v1
 kind: Pod
 metadata:
   name: nightly-report
   namespace: default
-  labels: {tier: batch}
+  labels:
+    example.com/batch: "true"
 spec:
   containers:
     - name: main
       image: busybox
+      command: [sleep, 10m]
       resources:
         requests: {cpu: "2", memory: 4Gi}
