@@ -49,9 +49,8 @@ async def clean_up(client: Client, namespace: str, *, timeout_seconds: float) ->
     still_running = await _wait_for_deployments(client, namespace, ready, deadline)
 
     def spent_fields(nodeslo: Object) -> set[str]:
-        return set(nodeslo.get("status") or ()) - (
-            agents_fields(nodeslo) if _name(nodeslo) in restoration.unrestored else set()
-        )
+        still_true = agents_fields(nodeslo) if _name(nodeslo) in restoration.unrestored else set()
+        return set(nodeslo.get("status") or ()) - still_true
 
     await withdraw_lent_capacity(client, was_lending="manager" in workloads and not observing)
     await clear_statuses(client, resources.NODE_SLOS, spent_fields)
@@ -65,7 +64,7 @@ async def clean_up(client: Client, namespace: str, *, timeout_seconds: float) ->
     ]
     spent += [(resources.LEASES, keys.MANAGER_LEASE), (resources.CONFIG_MAPS, keys.LAST_GOOD_CONFIG_MAP)]
     replicas = await client.list(resources.LEASES, namespace=namespace, label_selector=keys.FLEET_REPLICA)
-    spent += [(resources.LEASES, lease["metadata"]["name"]) for lease in replicas]
+    spent += [(resources.LEASES, _name(lease)) for lease in replicas]
     if not restoration.unrestored:
         spent.append((resources.POD_TEMPLATES, TEMPLATE))
     await write_each(spent, lambda each: client.delete(*each, namespace=namespace))
