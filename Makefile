@@ -4,7 +4,7 @@ VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: help demo test lint format crds generate constraints e2e e2e-kind bench-node
-.PHONY: bench-fleet
+.PHONY: bench-control bench-fleet
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.* ## /\1\t/p' Makefile | expand -t 14
@@ -45,6 +45,9 @@ constraints: ## Pin the newest versions of all dependencies
 	$(PYTHON) -m venv --clear build/pin
 	build/pin/bin/pip install --quiet --editable '.[dev]'
 	{ echo '# Names and versions only. Renew with: make constraints'; build/pin/bin/pip freeze --exclude-editable; } > constraints.txt
+
+bench-control: $(VENV)/installed ## Measure the manager and the webhook; BENCH_FLAGS=--pods=10000 is quicker
+	$(VENV)/bin/python -m bench.control $(BENCH_FLAGS)
 
 bench-fleet: $(VENV)/installed ## Measure the fleet process beside client-go; BENCH_FLAGS=--pods=10000 is quicker
 	$(VENV)/bin/python -m bench.fleet $(BENCH_FLAGS)
