@@ -58,6 +58,21 @@ def print_line(*parts: object, err: bool = False) -> None:
         typer.echo("".join(printable(str(part)) for part in parts), err=err)
 
 
+def print_item(lead: object, *parts: object) -> None:
+    """Print prose. A terminal wraps it between words, and leaves the room below `lead` free."""
+    if not sys.stdout.isatty():
+        print_line(lead, *parts)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console, start = Console(), Text(*_styled(lead))
+    for line in Text.assemble(*map(_styled, parts)).wrap(console, max(console.width - len(start), 20)):
+        line.rstrip()
+        console.print(start + line, soft_wrap=True)
+        start = Text(" " * len(start))
+
+
 def print_heading(text: str) -> None:
     print_line()
     print_line(Toned(text, Tone.STRONG))
