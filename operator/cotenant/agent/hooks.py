@@ -42,6 +42,7 @@ class Hooks:
         self._inventory = state.inventory
         self._worker = worker
         self._tell = tell
+        self._planned: dict[str, Planned] = {}
 
     def keeps(self, key: str) -> bool:
         return is_read_from_sandbox(key)
@@ -49,6 +50,7 @@ class Hooks:
     def synchronize(self, runtime: Runtime, sandboxes: list[Sandbox], containers: list[Container]) -> None:
         """Wakes a round, which repairs whatever was created while we were away."""
         self._inventory.synchronize(sandboxes, containers)
+        self._planned.clear()
         self._state.runtime = runtime
         self._state.set_nri(None)
         metrics.NRI_CONNECTED.set(1)
@@ -104,6 +106,7 @@ class Hooks:
     async def notify(self, event: Event, sandbox: Sandbox, container: Container) -> None:
         if event in (Event.StopPodSandbox, Event.RemovePodSandbox):
             self._inventory.remove_sandbox(sandbox)
+            self._planned.pop(sandbox.uid, None)
         elif event is Event.StopContainer:
             self._inventory.set_container(sandbox.uid, replace(container, stopped=True))
         elif event is Event.RemoveContainer:
@@ -126,7 +129,10 @@ class Hooks:
         pod = self._inventory.pod(sandbox.uid) if self._state.acting else None
         if pod is None:
             return None
-        return plan_targets(pod, self._state.context, self._rounds.kernel, self._journal.record.released)
+        released, earlier = self._journal.record.released, self._planned.get(sandbox.uid)
+        planned = plan_targets(pod, self._state.context, self._rounds.kernel, released, earlier)
+        self._planned[sandbox.uid] = planned
+        return planned
 
     def _memory_policy(self, planned: Planned, sandbox: Sandbox, name: str) -> Adjustment:
         facts, link = planned.pod.facts, self._state.link

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Planned:
     pod: Pod
+    context: Context
     plan: PodPlan
     whole: Target
     containers: tuple[tuple[PodContainer, Target], ...]
@@ -32,8 +33,18 @@ class Planned:
         return next((target for container, target in self.containers if container.id == container_id), None)
 
 
-def plan_targets(pod: Pod, context: Context, kernel: Kernel, released: Collection[str]) -> Planned:
-    plan = plan_pod(pod.facts, pod.handler, context)
+def plan_targets(
+    pod: Pod, context: Context, kernel: Kernel, released: Collection[str], earlier: Planned | None
+) -> Planned:
+    """The `earlier` plan stands if only the pod's containers have come or gone."""
+    if (
+        earlier
+        and earlier.context is context
+        and (earlier.pod.facts, earlier.pod.handler) == (pod.facts, pod.handler)
+    ):
+        plan = earlier.plan
+    else:
+        plan = plan_pod(pod.facts, pod.handler, context)
 
     def container_target(container: PodContainer) -> Target:
         planned = plan.containers.get(container.name) or CgroupPlan()
@@ -55,7 +66,9 @@ def plan_targets(pod: Pod, context: Context, kernel: Kernel, released: Collectio
         # created while the agent is away could not start.
         del values[files.CPU_MAX]
     whole = Target(cgroup=pod.cgroup, owner=pod.facts.key, values=values, originals=plan.pod.originals)
-    return Planned(pod, plan, whole, tuple((each, container_target(each)) for each in pod.containers))
+    return Planned(
+        pod, context, plan, whole, tuple((each, container_target(each)) for each in pod.containers)
+    )
 
 
 class Planner:
@@ -73,7 +86,7 @@ class Planner:
             planned = earlier.get(pod.cgroup)
             try:
                 if planned is None or planned.pod is not pod:
-                    planned = plan_targets(pod, context, self._kernel, released)
+                    planned = plan_targets(pod, context, self._kernel, released, planned)
             except Exception:
                 # Whatever is odd about one pod, the others are served.
                 log.exception("cannot plan a pod", extra={"pod": pod.facts.key})
