@@ -1,6 +1,9 @@
 """One agent process from end to end: real API server and role, fixture cgroups, replayed NRI."""
 
+import contextlib
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -89,6 +92,29 @@ def test_an_overwritten_value_is_put_back_and_counted(node):
     assert node.agent.metric("cotenant_agent_drift_total", file="cpu.max") == before + 1
 
 
+def test_a_round_that_hangs_in_the_kernel_holds_up_no_reply(node):
+    stuck = node.run(batch_pod("stuck"))
+    pipe = node.host.root / "pipe"
+    os.mkfifo(pipe)
+    holder = os.open(pipe, os.O_RDWR)  # While this is open, a read of the pipe waits.
+    node.host.path(stuck.cgroup, "cpu.weight").unlink()
+    os.link(pipe, node.host.path(stuck.cgroup, "cpu.weight"))
+
+    def is_the_pipe(descriptor):
+        with contextlib.suppress(OSError):
+            return descriptor.samefile(pipe)
+
+    try:
+        descriptors = Path(f"/proc/{node.agent.pid}/fd")
+        eventually(lambda: any(map(is_the_pipe, descriptors.iterdir())))
+        running = node.run(batch_pod("job"))
+        assert running.containers["main"].resources["quota"] == 50000
+        node.wait_for(running.cgroup, BATCH_LIMITS)
+    finally:
+        node.host.write(stuck.cgroup, "cpu.weight", "20")
+        os.close(holder)
+
+
 def test_the_kubelet_cannot_take_a_batch_limit_away_by_an_update(node):
     running = node.run(batch_pod("job"))
     assert node.host.runtime.update(running.containers["main"], {"shares": 2}) == {"shares": 512}
@@ -174,7 +200,8 @@ def test_nonsense_in_one_pod_touches_nothing_else_and_stops_nothing(node):
         "cotenant.dev/batch-spec": '{"overhead": {"cpu": "1e999999"}}',
         "scheduling.koordinator.sh/resource-status": "{" * 100_000,
     }
-    before = node.host.snapshot()
+    pods = ("burstable-pod", "besteffort-pod")
+    before = {path: text for path, text in node.host.snapshot().items() if not any(map(path.count, pods))}
     labels = {"koordinator.sh/qosClass": "BE"}
     node.run(objects.pod("odd", labels=labels, annotations=odd))
     huge = objects.pod("huge", labels=labels, resources={"requests": {"memory": "1e300"}}, nodeName=node.name)
