@@ -42,6 +42,7 @@ spec:
           args:
             - agent
             - --host-root=/host
+            - --explain-port=8081
             {{- include "cotenant.commonArgs" $ | nindent 12 }}
             {{- if .Values.observeOnly }}
             - --observe-only

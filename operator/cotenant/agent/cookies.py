@@ -33,6 +33,9 @@ class Cookies:
     def cookie_of(self, pod: str, group: str) -> int | None:
         return self._cookies.get(group) if self._pids.get(pod) else None
 
+    def held(self, pod: str) -> set[int]:
+        return set(self._read(pod).values())
+
     def join(self, pod: str, group: str) -> None:
         with self._journal.edit() as record:
             record.cookies[pod] = group

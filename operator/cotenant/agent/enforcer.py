@@ -81,6 +81,10 @@ class Enforcer:
     def ceded(self) -> frozenset[str]:
         return frozenset(check.name for check in self._checks.values() if check.ceded)
 
+    def has_ceded(self, cgroup: str, name: str) -> bool:
+        check = self._checks.get((cgroup, name))
+        return check is not None and check.ceded
+
     def retarget(self, targets: Iterable[Target], *, may_undo: Collection[str]) -> None:
         """`may_undo` lists the journal's cgroups as of the plan. Later ones belong to a plan still to come."""
         earlier, self._checks = self._checks, {}

@@ -22,8 +22,10 @@ from cotenant.agent.koordlet import KoordletWatch
 from cotenant.agent.memory_policies import MemoryPolicies
 from cotenant.agent.protection.loop import Protection
 from cotenant.agent.protection.rounds import ProtectionRounds
+from cotenant.agent.readback import Readback
 from cotenant.agent.rounds import Outcome, Rounds
 from cotenant.agent.state import State
+from cotenant.api.explanation import Answer, Question
 from cotenant.api.nodeslo_status import Verdict
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
@@ -76,6 +78,7 @@ class Loops:
             tell=cluster.tell,
         )
         self._plugin = Plugin(host.nri_socket, hooks)
+        self._readback = Readback(host, cgroups, journal, self._rounds)
         self._outcome: Outcome | None = None
         self._reported: object = None
         self._replanned = asyncio.Event()
@@ -92,6 +95,22 @@ class Loops:
     def stuck(self) -> str | None:
         idle = time.monotonic() - min(self._round_ended_at, self._protection.round_ended_at)
         return f"no round has ended for {idle:.0f} s" if idle > STUCK_SECONDS else None
+
+    async def explain(self, question: Question) -> Answer:
+        state = self._state
+        if self._outcome is None:
+            return Answer(problem="it is starting; try again")
+        work = self._round_worker.submit(
+            self._readback.answer, question, self._outcome.planned, state.context
+        )
+        answer = await asyncio.wrap_future(work)
+        if state.observe_only:
+            answer.note = "the agent only observes, since the chart value observeOnly is set"
+        elif state.koordlet_runs:
+            answer.note = "the agent only observes, since a koordlet runs on the node"
+        elif not state.complete:
+            answer.note = "the agent has not heard the API server yet, so it holds the values that it had"
+        return answer
 
     async def run(self) -> None:
         """Run until cancelled. That undoes nothing: the next agent carries on from the journal."""

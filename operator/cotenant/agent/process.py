@@ -7,6 +7,7 @@ import math
 import sys
 from dataclasses import dataclass
 
+from cotenant.agent import explain_port
 from cotenant.agent.cluster import Cluster
 from cotenant.agent.host import Host
 from cotenant.agent.loops import Loops
@@ -37,6 +38,7 @@ class Options:
     choices: Choices
     observe_only: bool = False
     runc_wrapper: bool = False
+    explain_port: int = 0
 
 
 async def main(process: Process, options: Options) -> None:
@@ -68,6 +70,8 @@ async def main(process: Process, options: Options) -> None:
             )
             process.readiness.update(node=loops.unready, api=cluster.unsynced)
             process.liveness["rounds"] = loops.stuck
+            if options.explain_port:
+                group.create_task(explain_port.serve(options.explain_port, loops.explain))
             await loops.run()
 
 

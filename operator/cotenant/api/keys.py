@@ -29,6 +29,7 @@ MEMORY_QOS = "koordinator.sh/memoryQOS"
 CPU_BURST = "koordinator.sh/cpuBurst"
 EVICTION_POLICY = "koordinator.sh/eviction-policy"
 RESOURCE_STATUS = "scheduling.koordinator.sh/resource-status"
+MIRROR_POD = "kubernetes.io/config.mirror"
 
 # Node annotations.
 NETWORK_BANDWIDTH = "node.koordinator.sh/network-bandwidth"

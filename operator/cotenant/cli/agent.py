@@ -43,6 +43,12 @@ def agent(
     eviction_kind: EvictionKinds = None,
     kata_handler: node_options.KataHandlers = None,
     kata_guest_memory: node_options.KataGuestMemory = None,
+    explain_port: Annotated[
+        int,
+        typer.Option(
+            min=0, max=65535, help="The port on 127.0.0.1 that answers `cotenant explain`; 0 for none."
+        ),
+    ] = 0,
     restore: Annotated[
         bool,
         typer.Option("--restore", help="Put back all that earlier agents changed on this node, and exit."),
@@ -83,6 +89,7 @@ def agent(
         choices=choices,
         observe_only=observe_only,
         runc_wrapper=runc_wrapper,
+        explain_port=explain_port,
     )
     common = options.process_options(kubeconfig, context, namespace, health_address, log_level)
     raise typer.Exit(run("agent", partial(main, options=own), common))

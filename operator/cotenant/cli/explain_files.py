@@ -38,7 +38,7 @@ def explain_files(manifests: Sequence[Manifest], choices: Choices, output: Forma
 
 
 def _as_json(node: OfflineNode) -> Object:
-    pods = {
+    pods: Object = {
         pod.facts.key: {
             "pod": pod.plan.pod.values,
             "containers": {each.name: {} for each in pod.facts.containers}

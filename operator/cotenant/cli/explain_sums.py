@@ -54,7 +54,6 @@ def print_sums(capacity: Capacity, preview: Preview) -> None:
 
 
 def _print_sum(title: str, summed: Sum, *, of_memory: bool) -> None:
-    print_line()
     print_heading(title)
     rows = [(term.name, _amount(term.amount, of_memory=of_memory)) for term in summed.terms]
     total = Toned("total", Tone.STRONG), Toned(_amount(summed.total, of_memory=of_memory), Tone.STRONG)

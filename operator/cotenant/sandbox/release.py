@@ -75,6 +75,7 @@ def local_command(
         "--health-address": f"{LOOPBACK}:{health_port}",
         "--listen": f"{LOOPBACK}:{webhook_port}",
         "--webhook-host": LOOPBACK,
+        "--explain-port": "0",
     }
     arguments = pod_spec["containers"][0]["args"]
     command = [sys.executable, "-P", "-m", "cotenant"]

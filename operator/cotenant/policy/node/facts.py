@@ -31,7 +31,6 @@ _CLASS_OF_TIER = {tier: each for each, tier in TIER_OF_CLASS.items()}
 
 _LABELS = (keys.QOS_CLASS, keys.CORE_SCHED_GROUP_ID, keys.CORE_SCHED_POLICY)
 _SANDBOX_KEYS = frozenset((*_LABELS, keys.EXTENDED_RESOURCE_SPEC, BATCH_SPEC, *SANDBOX_KEYS))
-_MIRROR = "kubernetes.io/config.mirror"
 _RATIO = re.compile(r"[0-9]{1,6}(\.[0-9]{0,12})?")
 
 
@@ -140,7 +139,7 @@ def api_pod(pod: Object) -> ApiPod:
             for each in _statuses(pod)
             if "running" in (each.get("state") or {}) and each.get("containerID")
         },
-        static_uid=annotations_of(pod).get(_MIRROR),
+        static_uid=annotations_of(pod).get(keys.MIRROR_POD),
     )
 
 

@@ -44,7 +44,7 @@ def node_shortfall(*, free: int, min_mark: int, high_mark: int, service_pressure
 
 def shares_of(shortfall: int, offers: Mapping[str, tuple[int, int]]) -> dict[str, int]:
     """Split a shortfall over pods, each with its wmarkMinAdj and reclaimable bytes. The highest gives first."""
-    shares = {}
+    shares: dict[str, int] = {}
     for adjustment in sorted(
         {adjustment for adjustment, _ in offers.values() if adjustment > 0}, reverse=True
     ):

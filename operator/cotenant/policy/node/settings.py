@@ -111,9 +111,9 @@ def _read_memory_annotation(text: str) -> MemoryAnnotation:
         read = conform(parse_json(text), PodMemoryQoS)
     except InvalidDocument as error:
         return MemoryAnnotation(problem=f"{place} is ignored: {error}")
-    for error in read.errors:
-        if not (error.path in ATTRIBUTES and type(error.value) is int):
-            return MemoryAnnotation(problem=f"{place} is ignored: {error}")
+    for mistake in read.errors:
+        if not (mistake.path in ATTRIBUTES and type(mistake.value) is int):
+            return MemoryAnnotation(problem=f"{place} is ignored: {mistake}")
     # A number out of range costs only its own field.
     problems = [*read.errors, *read.warnings]
     told = f"{place} is ignored in part: {problems[0]}" if problems else None

@@ -8,7 +8,7 @@ from cotenant.api.explanation import Setting, Source
 from cotenant.policy.capacity import Sum
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.plan import Context
-from cotenant.policy.node.reasons import Reason
+from cotenant.policy.node.reasons import Reason, configured
 from cotenant.policy.protection import burst, suppression, system
 
 NODE = "node"
@@ -58,3 +58,16 @@ def kernel_settings(context: Context) -> Iterator[Setting]:
         field = system.field_of(setting)
         rule = "that many 10,000ths of the node's memory" if field == "minFreeKbytesFactor" else "as set"
         yield Reason(rule, Source.NODE_SLO, f"systemStrategy.{field}").of(NODE, setting, value)
+
+
+def adjustment_reason(name: str, pod: PodFacts | None, context: Context) -> Reason:
+    """Return why a running agent has laid a value over a file of a pod or, with no `pod`, of a tier."""
+    if pod is None or name == files.CPUSET:
+        field = "resourceUsedThresholdWithBE.cpuSuppressThresholdPercent"
+        return configured("the BE allowance", field, context)
+    field, rule = ("cpuBurstPercent", "that share of the CPU limit, and at most the quota")
+    if name == files.CPU_MAX:
+        field, rule = ("cfsQuotaBurstPercent", "raised while throttled, up to that share of the limit")
+    if dict(pod.standing.burst.fields).keys() & {"policy", field}:
+        return Reason(rule, Source.ANNOTATION, keys.CPU_BURST)
+    return configured(rule, f"cpuBurstStrategy.{field}", context)
