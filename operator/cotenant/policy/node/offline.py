@@ -178,7 +178,7 @@ def _lending(
     warnings += (f"{report}: status.{each}" for each in read.warnings)
     warnings += filter(None, [room.problem])
     nodemetric = {"status": read.value | {"updateTime": "2000-01-01T00:00:00Z"}}
-    running: Object = [pod.object | {"status": {}} for pod in pods]
+    running: list[Object] = [pod.object | {"status": {}} for pod in pods]
     with _quantities_of(node):
         capacity = capacity_of(config[COLOCATION.name], node.object, running, nodemetric)
     return capacity, preview_of(context.settings.protection, room, (pod.facts for pod in pods), nodemetric)
