@@ -116,6 +116,11 @@ def test_what_is_ignored_is_a_warning(manifests, told):
     ("manifests", "told"),
     [
         ([], "nothing to explain"),
+        (
+            [objects.pod("web", containers=[{"name": "x", "Resources": {}}])],
+            "spec.containers[0].Resources: Kub",
+        ),
+        ([objects.pod("web", runtimeclassname="kata")], 'write "runtimeClassName"'),
         ([NODE, NODE], "explain one node at a time"),
         (
             [{"kind": "Pod", "metadata": {"name": "web"}}],

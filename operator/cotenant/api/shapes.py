@@ -1,8 +1,11 @@
 """The types of the fields that we read, for objects from a file, which no API server has checked."""
 
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import msgspec
+from msgspec import inspect
 
 from cotenant.api.errors import InvalidField
 from cotenant.api.manifests import Manifest
@@ -85,11 +88,21 @@ _SHAPES = {
     "ConfigMap": _ConfigMap,
 }
 
+_described = cache(inspect.type_info)
+
 
 def check_shape(manifest: Manifest) -> None:
     """Raise InvalidField for a field that is missing or has the wrong type."""
+    shape = _SHAPES.get(manifest.kind, Any)
+    for path, name in _miscased(manifest.object, _described(shape), ""):
+        raise InvalidField(
+            obj=str(manifest),
+            field=path,
+            cause="Kubernetes does not read this spelling",
+            remedy=f'write "{name}"',
+        )
     try:
-        msgspec.convert(manifest.object, _SHAPES.get(manifest.kind, Any))
+        msgspec.convert(manifest.object, shape)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).replace("`", "").rpartition(" - at $.")
         raise InvalidField(
@@ -98,3 +111,21 @@ def check_shape(manifest: Manifest) -> None:
             cause=(cause or place)[:1].lower() + (cause or place)[1:],
             remedy="check the spelling and the indentation there",
         ) from None
+
+
+def _miscased(value: Any, shape: inspect.Type, path: str) -> Iterator[tuple[str, str]]:
+    """Yield each field that would pass for an unknown one, and so be left out in silence, with its right name."""
+    if isinstance(shape, inspect.UnionType):
+        for each in shape.types:
+            yield from _miscased(value, each, path)
+    elif isinstance(shape, inspect.ListType) and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _miscased(item, shape.item_type, f"{path}[{index}]")
+    elif isinstance(shape, inspect.StructType) and isinstance(value, dict):
+        fields = {each.encode_name.lower(): each for each in shape.fields}
+        for written, child in value.items():
+            if field := fields.get(written.strip().lower()):
+                place = f"{path}.{written}".removeprefix(".")
+                if written != field.encode_name:
+                    yield place, field.encode_name
+                yield from _miscased(child, field.type, place)
