@@ -5,6 +5,7 @@ and copies of its bytes go straight into etcd while the API server is down.
 """
 
 import asyncio
+import contextlib
 import hashlib
 import json
 import shutil
@@ -21,6 +22,7 @@ from bench import objects, programs
 from cotenant.api.quantity import parse_amounts
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
+from cotenant.kube.errors import ApiError
 from cotenant.kube.resources import NODES, PODS, Resource
 from cotenant.sandbox.children import Children
 from cotenant.sandbox.control_plane import ETCD_CLIENT_URL, ControlPlane
@@ -29,6 +31,7 @@ from cotenant.sandbox.tools import KUBERNETES_VERSION, ensure_tools
 PODS_PER_WORKLOAD = 50
 NODES_PER_100_PODS = 3
 PUTS_PER_TRANSACTION = 128  # etcd's limit.
+WATCH_CACHE_SECONDS = 600
 ETCD_FLAGS = {"quota-backend-bytes": str(8 << 30), "experimental-watch-progress-notify-interval": "5s"}
 
 
@@ -126,7 +129,20 @@ def start_loaded(directory: Path, children: Children, pods: int) -> ControlPlane
     # The default of a minute would cut the peer's plain list short.
     plane = ControlPlane(directory, children, flags={"request-timeout": "10m"})
     shutil.copytree(loaded / "etcd", directory / "etcd")
-    return start(plane)
+    start(plane)
+    asyncio.run(_wait_for_watch_cache(plane))
+    return plane
+
+
+async def _wait_for_watch_cache(plane: ControlPlane) -> None:
+    """A server calls itself ready while it still fills its cache, and refuses what only that can answer."""
+    query = {"resourceVersion": 0, "labelSelector": "matches=nothing"}
+    async with Client(load_connection(plane.kubeconfig)) as client, asyncio.timeout(WATCH_CACHE_SECONDS):
+        while True:
+            with contextlib.suppress(ApiError):
+                async with client.request("GET", PODS.path(), query=query):
+                    return
+            await asyncio.sleep(1)
 
 
 async def _load_etcd(plane: ControlPlane, pods: int) -> None:

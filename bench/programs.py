@@ -4,7 +4,6 @@ A streaming list fails on the sandbox's etcd 3.4, which would flatter us. Debian
 Its packages are only unpacked into the user's cache: nothing is installed, and no root is needed.
 """
 
-import getpass
 import hashlib
 import os
 import shutil
@@ -15,11 +14,10 @@ from pathlib import Path
 
 from bench.report import progress
 from cotenant.sandbox.tools import cache_dir
+from tests.support.debian import can_unpack, private_apt
 
 CACHE = cache_dir() / "bench"
 PEER_SOURCE = Path(__file__).with_name("peer")
-DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-DEBIAN_SOURCE = f"deb [signed-by={DEBIAN_KEYS}] http://deb.debian.org/debian trixie main"
 
 
 def cached(name: str, build: Callable[[Path], object]) -> Path:
@@ -71,27 +69,11 @@ def _debian() -> Path:
 
 
 def _unpack_debian(root: Path) -> None:
-    if not (shutil.which("apt-get") and DEBIAN_KEYS.exists()):
+    if not can_unpack():
         raise SystemExit("The benchmark unpacks Debian's packages: it needs apt and debian-archive-keyring.")
     state = root / "apt"
-    for folder in ("lists/partial", "archives/partial", "empty"):
-        (state / folder).mkdir(parents=True)
-    (state / "sources.list").write_text(DEBIAN_SOURCE + "\n")
-    (state / "status").touch()
-    settings = {
-        "Dir::State": state,
-        "Dir::State::status": state / "status",
-        "Dir::Cache": state,
-        "Dir::Etc::SourceList": state / "sources.list",
-        "Dir::Etc::SourceParts": state / "empty",
-        "Dir::Etc::PreferencesParts": state / "empty",
-        "APT::Sandbox::User": getpass.getuser(),  # apt's own user cannot write to our cache.
-        "Acquire::Languages": "none",
-        "APT::Install-Recommends": "false",
-    }
-    apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
+    apt = private_apt(state)
     archives = state / "archives"
-    subprocess.run([*apt, "update"], check=True)
     subprocess.run([*apt, "install", "--download-only", "golang-k8s-client-go-dev"], check=True)
     subprocess.run([*apt, "download", "etcd-server"], cwd=archives, check=True)
     for package in [*archives.glob("golang-*.deb"), *archives.glob("etcd-server_*.deb")]:

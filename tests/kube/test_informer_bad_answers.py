@@ -112,3 +112,13 @@ async def test_a_list_that_never_ends_is_given_up(scripted, run, monkeypatch):
     informer = Informer(await scripted(handler), NODES, DECODER)
     run(informer)
     await eventually_async(lambda: informer.problem() == "a list has more than 3 pages")
+
+
+async def test_a_list_vouches_for_the_time_of_its_first_page(scripted, run):
+    handler, _ = script(wire.page([node("a", 1)], 1, "more"), wire.page([], 1))
+    informer, first_page_at = Informer(await scripted(handler), NODES, DECODER), []
+    informer.add_handler(lambda *_: first_page_at.append(time.time()))
+    started_at = time.time()
+    run(informer)
+    await informer.wait_synced()
+    assert started_at <= informer.confirmed_at <= first_page_at[0]

@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -32,7 +33,7 @@ app = typer.Typer()
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
 _READY_TONES = {"True": Tone.GOOD, "False": Tone.BAD}
-_COLUMNS = {
+_COLUMNS: dict[str, tuple[str, Callable[[int], str]]] = {
     "NODES": ("nodes", str),
     "PODS": ("pods", str),
     "CPU": ("cpuMillicores", cores),
@@ -108,7 +109,8 @@ def _print(shown: Object) -> None:
     if not members:
         print_line("No members. Add one with: cotenant join NAME --member-context CONTEXT", err=True)
         return
-    rows = [*map(_row, members), [Toned("TOTAL", Tone.STRONG), None, *_cells(total["figures"]), None]]
+    rows = [_row(member) for member in members]
+    rows.append([Toned("TOTAL", Tone.STRONG), None, *_cells(total["figures"]), None])
     print_table(["NAME", "READY", *_COLUMNS, "AGE"], rows)
     if total["leftOut"]:
         print_line(Toned(f"The total leaves out: {', '.join(total['leftOut'])}", Tone.WARNING))

@@ -158,11 +158,11 @@ def _shared(share: Share) -> Share:
     return _shares[share.counters, share.total, share.amounts]
 
 
-_entries = Memo(_read_entry, size_of=len, max_bytes=1 << 20)
-_pod_shares = Memo(_read_pod, size_of=len, max_bytes=3 << 20)
+_entries = Memo(_read_entry, size_of=len, max_bytes=256 << 10)
+_pod_shares = Memo(_read_pod, size_of=len, max_bytes=2 << 20)
 _node_shares = Memo(_read_node, size_of=len, max_bytes=1 << 20)
 _shares: Memo[Any, Share] = Memo(
-    lambda fields: Share(*fields), size_of=lambda fields: Share(*fields).size_bytes, max_bytes=1 << 20
+    lambda fields: Share(*fields), size_of=lambda fields: Share(*fields).size_bytes, max_bytes=512 << 10
 )
 
 POD_DECODER = ProtobufDecoder(POD, _pod_record)

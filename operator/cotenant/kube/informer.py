@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from cotenant.kube.client import PAGE_SIZE, Client
+from cotenant.kube.client import PAGE_SIZE, Client, Query
 from cotenant.kube.decoder import Decoder, Event
 from cotenant.kube.errors import ApiError, BadResponse, Expired, Unreachable
 from cotenant.kube.json_decoder import JsonDecoder
@@ -74,7 +74,7 @@ class Informer(Store[R]):
         self._watch_seconds, self._gate = watch_seconds, gate
         self._version = ""  # Where the next watch starts. Empty when a list must come first.
         self._continue_token = ""
-        self._pages = 0
+        self._pages, self._listed_at = 0, 0.0
         self._unlisted: set[str] = set()
         self._pause_seconds = FIRST_PAUSE_SECONDS
         self._synced, self._hurry = asyncio.Event(), asyncio.Event()
@@ -128,7 +128,7 @@ class Informer(Store[R]):
 
     async def _list_page(self) -> None:
         if not self._continue_token:
-            self._unlisted, self._pages = set(self._entries), 0
+            self._unlisted, self._pages, self._listed_at = set(self._entries), 0, time.time()
         page = self._decoder.page()
         async with self._client.request(
             "GET",
@@ -153,7 +153,7 @@ class Informer(Store[R]):
             await self._drop_unlisted()
             self._version = page.resource_version
             self.lists_completed += 1
-            self._confirm()
+            self._confirm(self._listed_at)  # All pages show the moment of the first.
 
     async def _apply_listed(self, events: list[Event]) -> None:
         async for part in in_turns(events):
@@ -171,7 +171,7 @@ class Informer(Store[R]):
         # A watch answers 200 even when it is about to fail. So after a failure we ask for a short one,
         # and only its clean end shows that we have caught up.
         seconds = 1 if self.error else self._watch_seconds
-        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        query: Query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         started, buffer = time.monotonic(), bytearray()
         async with self._client.request(
             "GET",
@@ -185,10 +185,11 @@ class Informer(Store[R]):
                 await self._apply_frames(buffer)
         if buffer:
             raise BadResponse("a watch ended in the middle of an event")
-        if time.monotonic() - started < MIN_WATCH_SECONDS:
+        lasted = time.monotonic() - started
+        if lasted < MIN_WATCH_SECONDS:
             raise Unreachable("the server ended a watch as soon as it had begun")
         self._pause_seconds = FIRST_PAUSE_SECONDS
-        self._confirm()
+        self._confirm(time.time() - max(lasted - seconds, 0))  # An end that comes late is old news.
 
     async def _apply_frames(self, buffer: bytearray) -> None:
         events, error = self._decoder.events(buffer)
@@ -204,8 +205,8 @@ class Informer(Store[R]):
         if error:
             raise error
 
-    def _confirm(self) -> None:
-        self.confirmed_at = time.time()
+    def _confirm(self, true_at: float) -> None:
+        self.confirmed_at = max(true_at, self.confirmed_at)
         if not self.current:
             self._synced.set()
             self._report(None)

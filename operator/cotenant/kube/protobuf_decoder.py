@@ -107,7 +107,7 @@ class _ProtobufPage:
             if self._unread is None:
                 return []
         end = _whole_fields(self._buffer, min(len(self._buffer), self._unread))
-        part = _parse(self._list_class, self._buffer[:end])
+        part = _parse(self._list_class, memoryview(self._buffer)[:end])
         del self._buffer[:end]
         self._unread -= end
         if len(self._buffer) >= self._unread > 0:
@@ -128,7 +128,7 @@ def decode_status(body: bytes) -> Status:
     return Status(code=status.code, reason=status.reason, message=status.message)
 
 
-def _parse(message_class: Any, content: bytes | bytearray) -> Any:
+def _parse(message_class: Any, content: bytes | bytearray | memoryview) -> Any:
     try:
         return message_class.FromString(content)
     except DecodeError:

@@ -2,7 +2,6 @@
 
 import heapq
 import re
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -87,20 +86,28 @@ class Ledger:
         # For each name: the sum, and how many objects have it. A zero stays while a Node still lists it.
         self._totals: dict[str, dict[str, list[int]]] = {"allocatable": {}, "allocated": {}, "allocating": {}}
         self._users: dict[Share, int] = {}
+        # Users gained or lost since the last summary. The replicas of a workload then cost one addition.
+        self._unsettled: dict[Share, int] = {}
         self._held_bytes = 0
 
     def change(self, key: str, old: Share | None, new: Share | None) -> None:
+        unsettled = self._unsettled
         if old is None:
-            self._held_bytes += _OBJECT_BYTES + sys.getsizeof(key)
+            self._held_bytes += _OBJECT_BYTES + key.__sizeof__()
         else:
-            self._add(old, -1)
+            unsettled[old] = unsettled.get(old, 0) - 1
         if new is None:
-            self._held_bytes -= _OBJECT_BYTES + sys.getsizeof(key)
+            self._held_bytes -= _OBJECT_BYTES + key.__sizeof__()
         else:
-            self._add(new, 1)
+            unsettled[new] = unsettled.get(new, 0) + 1
+            if new not in self._users:
+                self._settle()  # Only a new share can bring new names, which `excess` must know of.
 
     def excess(self) -> str | None:
         """Say which limit the member has passed, if any."""
+        if self._held_bytes <= MAX_HELD_BYTES and self._counts["names"] <= MAX_NAMES_HELD:
+            return None
+        self._settle()  # What has gone may have made room.
         if self._held_bytes > MAX_HELD_BYTES:
             return f"its Nodes and Pods need more than {MAX_HELD_BYTES >> 20} MiB"
         if self._counts["names"] > MAX_NAMES_HELD:
@@ -108,6 +115,7 @@ class Ledger:
         return None
 
     def summary(self) -> Summary:
+        self._settle()
         counts = self._counts
         nodes = {"totalNum": counts["nodes"], "readyNum": counts["ready"]}
         pods = {phase.lower(): counts[phase] for phase in (*_PHASES, "Unknown")}
@@ -121,26 +129,32 @@ class Ledger:
             hidden_names=sum(max(len(sums) - MAX_NAMES_SHOWN, 0) for sums in self._totals.values()),
         )
 
-    def _add(self, share: Share, sign: int) -> None:
+    def _settle(self) -> None:
+        for share, objects in self._unsettled.items():
+            if objects:
+                self._add(share, objects)
+        self._unsettled.clear()
+
+    def _add(self, share: Share, objects: int) -> None:
         counts, sums = self._counts, self._totals[share.total]
         for counter in share.counters:
-            counts[counter] += sign
+            counts[counter] += objects
         for name, amount in share.amounts:
             entry = sums.get(name)
             if entry is None:
-                sums[name] = [amount, 1]
+                sums[name] = [objects * amount, objects]
                 counts["names"] += 1
-            elif entry[1] + sign:
-                entry[0] += sign * amount
-                entry[1] += sign
+            elif entry[1] + objects:
+                entry[0] += objects * amount
+                entry[1] += objects
             else:
                 del sums[name]
                 counts["names"] -= 1
-        users = self._users[share] = self._users.get(share, 0) + sign
+        users = self._users[share] = self._users.get(share, 0) + objects
         if users == 0:
             del self._users[share]
             self._held_bytes -= share.size_bytes
-        elif users == sign:
+        elif users == objects:
             self._held_bytes += share.size_bytes
 
     def _shown(self, sums: Mapping[str, list[int]]) -> dict[str, str]:
