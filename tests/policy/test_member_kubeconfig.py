@@ -93,3 +93,9 @@ def entries(*names):
 def test_any_shape_gives_an_access_or_a_clear_refusal(cluster, user, top):
     with contextlib.suppress(InvalidField):
         assert access(kubeconfig(cluster, user, **top)).server == "https://member.invalid:6443"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_kubeconfig_that_windows_has_saved_is_taken(encoding):
+    text = json.dumps(kubeconfig(), indent=2).replace("\n", "\r\n")
+    assert access(text.encode(encoding)).token == "s3cret"

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from cotenant.api.documents import InvalidDocument, parse_document
 from cotenant.api.errors import InvalidField, quoted
+from cotenant.api.manifests import decode
 from cotenant.api.objects import Object
 
 MAX_URL_CHARS = 512
@@ -107,8 +108,8 @@ def parse_kubeconfig(content: bytes, *, source: str, max_bytes: int) -> Any:
         cause, remedy = f"is larger than {max_bytes >> 10} KiB", "keep only the contexts that you use"
         raise InvalidField(obj=source, field="kubeconfig", cause=cause, remedy=remedy)
     try:
-        return parse_document(content.decode(), max_chars=max_bytes) if content.strip() else {}
-    except (InvalidDocument, UnicodeDecodeError):
+        return parse_document(decode(content), max_chars=max_bytes) if content.strip() else {}
+    except InvalidDocument:
         # The parser's own message quotes the text, which may be a credential.
         cause, remedy = "is not valid YAML or JSON", "see what `kubectl config view` says about it"
         raise InvalidField(obj=source, field="kubeconfig", cause=cause, remedy=remedy) from None
