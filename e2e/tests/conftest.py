@@ -101,8 +101,8 @@ def installed(node, baseline):
         settles(agent_has_the_config)
         apply(workloads.service("service"), workloads.job("job"))
         wait_ready("service", "job")
-    except BaseException:
-        save_logs(node, "install")
+    except BaseException as error:
+        save_logs(node, "install", repr(error))
         raise
 
 
@@ -148,13 +148,14 @@ def configure():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    if report.failed and call.when == "call" and "node" in item.funcargs:
-        report.sections.append(("logs", str(save_logs(item.funcargs["node"], item.name))))
+    if report.failed and "installed" in item.funcargs:
+        report.sections.append(("logs", str(save_logs(item.funcargs["node"], item.name, report.longreprtext))))
     return report
 
 
-def save_logs(node, name):
+def save_logs(node, name, failure):
     sources = (
+        lambda: failure,
         lambda: kubectl("get", "pods,events", "--all-namespaces"),
         lambda: kubectl("get", "nodeslos", "--output=yaml"),
         lambda: node.run(f"tail -n 200 /var/log/pods/{NAMESPACE}_*/*/*.log"),

@@ -28,15 +28,17 @@ def test_the_agents_token_writes_only_for_its_own_node(node, tmp_path):
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
     as_agent = (f"--kubeconfig={tmp_path / 'kubeconfig'}", "--dry-run=server")
 
+    def nodeslo(**metadata):
+        return {"apiVersion": "slo.koordinator.sh/v1alpha1", "kind": "NodeSLO", "metadata": metadata}
+
     def write_status(name):
-        patch = '{"status": {"features": []}}'
-        kubectl(*as_agent, "patch", "nodeslo", name, "--subresource=status", "--type=merge", "-p", patch)
+        apply_status = ("apply", "--server-side", "--force-conflicts", "--subresource=status", "--filename=-")
+        kubectl(*as_agent, *apply_status, stdin=nodeslo(name=name) | {"status": {"observedGeneration": 1}})
 
     own = the_node()["metadata"]["name"]
     write_status(own)
     # The finalizer keeps it from the manager, which deletes a NodeSLO that has no Node.
-    metadata = {"name": "elsewhere", "finalizers": ["cotenant.dev/test"]}
-    apply({"apiVersion": "slo.koordinator.sh/v1alpha1", "kind": "NodeSLO", "metadata": metadata})
+    apply(nodeslo(name="elsewhere", finalizers=["cotenant.dev/test"]))
     try:
         with pytest.raises(SandboxError, match=f"the agent of node {own} may write only"):
             write_status("elsewhere")
