@@ -57,7 +57,8 @@ class Ledger:
         """Make the changes in their order. One that leads back to its original leaves the journal."""
         if not self.acting:
             for change in changes:
-                self._show(change)
+                if change.wanted != change.current:
+                    self._show(change)
             return
         if not changes:
             return

@@ -80,7 +80,7 @@ class ProtectionRounds:
         (self._tuner.run if brief.acting else self._tuner.observe)(self._system.values)
         self._sampler.export_pressure()
         report = self._report(brief, now) if sample and brief.report_due else None
-        return Result(verdicts=self._verdicts(brief, sample, now), requests=requests, report=report)
+        return Result(verdicts=self._verdicts(brief, now), requests=requests, report=report)
 
     def undo(self) -> list[str]:
         """Put back all that the journal lists, without a `run` before. Return what could not be."""
@@ -132,7 +132,7 @@ class ProtectionRounds:
         report = self._history.status(now, brief.collecting, (pod.facts for pod in brief.pods), applications)
         return report and report | {"updateTime": timestamp()}
 
-    def _verdicts(self, brief: Brief, sample: Sample | None, now: float) -> dict[str, Verdict]:
+    def _verdicts(self, brief: Brief, now: float) -> dict[str, Verdict]:
         strategy = brief.context.settings.protection
         told = {status.SUPPRESSION: self._suppressor.verdict, status.BURST: self._burster.verdict}
         verdicts = {name: verdict for name, verdict in told.items() if verdict}
@@ -142,9 +142,7 @@ class ProtectionRounds:
             verdicts[status.SUPPRESSION if suppressing else status.BURST] = status.refused(name, cause)
         for setting, verdict in self._tuner.troubles.items():
             verdicts[field_of(setting)] = verdict
-        if sample and (
-            missing := [a.name for a in strategy.applications if a.name not in sample.applications]
-        ):
+        if missing := [each.name for each in strategy.applications if not self._sampler.has_found(each.name)]:
             verdicts[status.APPLICATIONS] = status.not_found(missing)
         if now - (self._measured_at or now) > STALE_SECONDS:
             verdicts |= dict.fromkeys(status.needing_samples(strategy), status.NOT_MEASURED)

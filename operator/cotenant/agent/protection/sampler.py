@@ -24,6 +24,10 @@ class Rate:
         self._count: int | None = None
         self._at = 0.0
 
+    @property
+    def is_readable(self) -> bool:
+        return self._count is not None
+
     def per_millisecond(self, count: int | None, now: float) -> int | None:
         """Microseconds of CPU time give millicores."""
         earlier, seconds = self._count, now - self._at
@@ -72,6 +76,9 @@ class Sampler:
             for i in (0, 1)
         )
         return held, cached if with_cache else held
+
+    def has_found(self, application: str) -> bool:
+        return application in self._applications and self._applications[application].rate.is_readable
 
     def export_pressure(self) -> None:
         for tier in files.TIERS:
