@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.costs import cpu_seconds, peak_rss_mib
-from bench.report import Goal, progress, report
+from bench.report import Goal, progress, report, save
 from cotenant.sandbox.children import Children
 from cotenant.sandbox.control_plane import ControlPlane
 from tests.conftest import install_chart
@@ -57,6 +57,7 @@ def main() -> None:
         with Children() as children, host.counting():
             agent, jobs = _start(host, children, directory)
             figures = _steady_rounds(agent, children, directory)
+            save(figures)
             figures |= _replies(host, jobs, children, directory)
             figures["agent_rss_mib"] = peak_rss_mib(agent.pid)
             if '"level": "error"' in agent.log():

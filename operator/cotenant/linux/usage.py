@@ -9,8 +9,15 @@ from cotenant.linux.cgroups import Cgroups, read
 
 _US_PER_TICK = 1_000_000 // os.sysconf("SC_CLK_TCK")
 _BUSY_COLUMNS = (1, 2, 3, 6, 7)  # user, nice, system, irq and softirq
-_HELD = ("active_anon", "inactive_anon", "unevictable")
-_CACHED = ("active_file", "inactive_file")
+_NUMBER = re.compile(r"(\d+)")
+_USAGE_US = re.compile(r"usage_usec (\d+)")
+_THROTTLED = re.compile(r"nr_throttled (\d+)")
+# Every kernel prints its five lists in this order. On v1, only the total_ lines count the cgroups below.
+_LIST_NAMES = ("inactive_anon", "active_anon", "inactive_file", "active_file", "unevictable")
+_LISTS = {
+    version: re.compile(r"\n(?:.*\n)*?".join(rf"{prefix}{name} (\d+)" for name in _LIST_NAMES))
+    for version, prefix in ((1, "total_"), (2, ""))
+}
 _STALL = re.compile(r"^(some|full) .*\btotal=(\d+)", re.MULTILINE)
 
 
@@ -38,54 +45,38 @@ class NodeUsage:
 
 
 class CgroupUsage:
-    """One cgroup with all below it, so a Kata pod's VM is counted too."""
+    """One cgroup with all below it, so a Kata pod's VM is counted too. It is read for each pod each second."""
 
-    __slots__ = ("_cpu", "_memory", "_stat", "_v2")
+    __slots__ = ("_cpu", "_cpu_unit", "_find_cpu", "_find_lists", "_memory", "_stat")
 
     def __init__(self, cgroups: Cgroups, cgroup: str) -> None:
-        self._v2 = cgroups.layout.version == 2
-        self._stat = cgroups.path(cgroup, "cpu.stat")
-        self._cpu = self._stat if self._v2 else cgroups.path(cgroup, "cpuacct.usage")
-        self._memory = cgroups.path(cgroup, "memory.stat")
+        self._stat, self._memory = cgroups.path(cgroup, "cpu.stat"), cgroups.path(cgroup, "memory.stat")
+        if cgroups.layout.version == 2:
+            self._cpu, self._find_cpu, self._cpu_unit = self._stat, _USAGE_US.search, 1
+        else:
+            self._cpu, self._find_cpu = cgroups.path(cgroup, "cpuacct.usage"), _NUMBER.fullmatch
+            self._cpu_unit = 1000
+        self._find_lists = _LISTS[cgroups.layout.version].search
 
     def cpu_us(self) -> int | None:
-        text = read(self._cpu) or ""
-        if self._v2:
-            return _total(text, ("\nusage_usec ",))
-        return int(text) // 1000 if text.isdigit() else None
+        found = self._find_cpu(read(self._cpu) or "")
+        return int(found[1]) // self._cpu_unit if found else None
 
     def throttled_periods(self) -> int | None:
-        return _total(read(self._stat) or "", ("\nnr_throttled ",))
+        found = _THROTTLED.search(read(self._stat) or "")
+        return int(found[1]) if found else None
 
-    def memory_bytes(self, *, with_cache: bool) -> tuple[int, int] | None:
-        """Return what is used without the page cache and, if asked, with it."""
-        text = read(self._memory) or ""
-        held = _total(text, _KEYS[self._v2, _HELD])
-        cached = _total(text, _KEYS[self._v2, _CACHED]) if with_cache else 0
-        return None if held is None or cached is None else (held, held + cached)
+    def memory_bytes(self) -> tuple[int, int] | None:
+        """Return what is used without the page cache, and with it."""
+        found = self._find_lists(read(self._memory) or "")
+        if not found:
+            return None
+        inactive_anon, active_anon, inactive_file, active_file, unevictable = map(int, found.groups())
+        held = inactive_anon + active_anon + unevictable
+        return held, held + inactive_file + active_file
 
 
 def stalls_us(cgroups: Cgroups, cgroup: str, resource: str) -> Iterator[tuple[str, int]]:
     """Yield for how long `some` tasks, and the `full` set of them, have waited. Nothing without PSI."""
     for kind, total in _STALL.findall(cgroups.read(cgroup, f"{resource}.pressure") or ""):
         yield kind, int(total)
-
-
-# cgroup v1 counts the cgroups below only in the lines that start with total_.
-_KEYS = {
-    (v2, names): tuple(f"\n{'' if v2 else 'total_'}{name} " for name in names)
-    for v2 in (False, True)
-    for names in (_HELD, _CACHED)
-}
-
-
-def _total(text: str, keys: tuple[str, ...]) -> int | None:
-    """Sum the numbers after these keys. It runs for each pod each second, so it splits no lines."""
-    text, total = f"\n{text}\n", 0
-    for key in keys:
-        start = text.find(key) + len(key)
-        number = text[start : text.find("\n", start)]
-        if start < len(key) or not number.isdigit():
-            return None
-        total += int(number)
-    return total

@@ -31,14 +31,18 @@ class _Container:
     """The quota that its spec asks for, which during a resize is not yet the one that it has."""
     rate: Rate = field(default_factory=Rate)
     throttled_periods: int | None = None
+    throttled: bool = False
     budget: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Pod:
     whole: _Container
     settings: BurstSettings
     containers: tuple[_Container, ...]
+    paths: list[str] = field(default_factory=list)
+    at_rest: list[str | None] | None = None
+    """What those files held when there was last nothing to do, with no quota raised."""
 
 
 class Burster:
@@ -50,6 +54,7 @@ class Burster:
         self._tier = cgroups.layout.tier(files.BESTEFFORT)
         self._has_burst = cgroups.has(files.CPU_BURST)
         self._pods: list[_Pod] = []
+        self._containers: set[str] = set()
         self._known: dict[str, _Container] = {}
         self._kept: dict[str, set[str]] = {files.CPU_MAX: {self._tier}, files.CPU_BURST: set()}
         self._pool = burst.SharedPool(0, frozenset())
@@ -62,6 +67,7 @@ class Burster:
         earlier, self._known = self._known, {}
         self._pool = burst.SharedPool.of((pod.facts for pod in pods), node.room.capacity.cpu)
         self._pods = [each for pod in on_host if (each := self._plan(pod, strategy, node, earlier))]
+        self._containers = {each.cgroup for pod in self._pods for each in pod.containers}
         self._kept = {
             files.CPU_MAX: {self._tier, *self._cgroups_of([p for p in self._pods if p.settings.by_quota])},
             files.CPU_BURST: set(self._cgroups_of([p for p in self._pods if p.settings.by_kernel])),
@@ -77,13 +83,19 @@ class Burster:
             loads = self._loads.within(now, burst.LOAD_SECONDS, covering=0)
             load = sum(loads) / len(loads)
         seconds, self._ran_at = now - self._ran_at, now
-        self._ledger.apply(
-            [change for pod in self._pods for change in self._changes(pod, load, now, seconds)]
+        changes = []
+        for pod in self._pods:
+            throttled = pod.settings.by_quota and self._note_throttling(pod)
+            texts = list(map(read, pod.paths))
+            if throttled or texts != pod.at_rest:
+                own = self._changes(pod, load, now, seconds)
+                busy = own or pod.settings.budget_seconds >= 0 or self._is_raised(pod)
+                pod.at_rest = None if busy else texts
+                changes += own
+        self._ledger.apply(changes)
+        metrics.RAISED_QUOTAS.set(
+            len(self._containers.intersection(self._ledger.cgroups_with(files.CPU_MAX)))
         )
-        raised = (
-            c for pod in self._pods for c in pod.containers if self._ledger.entry(c.cgroup, files.CPU_MAX)
-        )
-        metrics.RAISED_QUOTAS.set(sum(1 for _ in raised))
 
     def undo(self) -> None:
         """Undo all that `configure` has not asked for."""
@@ -113,7 +125,12 @@ class Burster:
 
         limit_of = {each.name: each.cpu_limit for each in pod.facts.containers}
         containers = tuple(track(c.cgroup, limit) for c in pod.containers if (limit := limit_of.get(c.name)))
-        return _Pod(track(pod.cgroup, pod.facts.cpu_limit or 0), settings, containers) if containers else None
+        if not containers:
+            return None
+        planned = _Pod(track(pod.cgroup, pod.facts.cpu_limit or 0), settings, containers)
+        for each in (planned.whole, *containers):
+            planned.paths += (each.quota_path, each.burst_path) if settings.by_kernel else (each.quota_path,)
+        return planned
 
     def _cgroups_of(self, pods: Sequence[_Pod]) -> Iterator[str]:
         return (each.cgroup for pod in pods for each in (pod.whole, *pod.containers))
@@ -133,7 +150,7 @@ class Burster:
                     current=current,
                     base=base,
                     ceiling=burst.ceiling_us(min(base, each.planned_us), settings.quota_percent),
-                    throttled=self._was_throttled(each),
+                    throttled=each.throttled,
                     pool=pool,
                     funded=self._is_funded(each, settings, now, seconds),
                 )
@@ -176,9 +193,16 @@ class Burster:
             original = self._ledger.underlying(each.cgroup, files.CPU_BURST, text)
             changes.append(Change(each.cgroup, files.CPU_BURST, text, str(amount), original))
 
-    def _was_throttled(self, each: _Container) -> bool:
-        earlier, each.throttled_periods = each.throttled_periods, each.usage.throttled_periods()
-        return earlier is not None and (each.throttled_periods or 0) > earlier
+    def _note_throttling(self, pod: _Pod) -> bool:
+        found = False
+        for each in pod.containers:
+            earlier, each.throttled_periods = each.throttled_periods, each.usage.throttled_periods()
+            each.throttled = earlier is not None and (each.throttled_periods or 0) > earlier
+            found |= each.throttled
+        return found
+
+    def _is_raised(self, pod: _Pod) -> bool:
+        return any(self._ledger.entry(each.cgroup, files.CPU_MAX) for each in (pod.whole, *pod.containers))
 
     def _is_funded(self, each: _Container, settings: BurstSettings, now: float, seconds: float) -> bool:
         if settings.budget_seconds < 0:

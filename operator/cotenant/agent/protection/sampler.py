@@ -102,7 +102,7 @@ def _read(
     rates = [meter.rate.per_millisecond(meter.usage.cpu_us(), now) for meter in meters.values()]
     held, cached = {}, {}
     for (key, meter), cpu in zip(meters.items(), rates, strict=True):
-        if cpu is not None and (memory := meter.usage.memory_bytes(with_cache=with_cache)):
+        if cpu is not None and (memory := meter.usage.memory_bytes()):
             held[key] = Amount(cpu, memory[0])
             if with_cache:
                 cached[key] = Amount(cpu, memory[1])
