@@ -36,6 +36,9 @@ class Baseline:
                 live = name + cgroup.removeprefix(twin)
                 for file, before in self.reading.files[cgroup].items():
                     [after] = now.values(live, file)
+                    # cgroup v2 lets no cpuset with tasks become empty again. Its parent's CPUs come to the same.
+                    if (live, file, before) == ("besteffort", "cpuset.cpus", "") and after:
+                        [before] = now.values("kubepods", file)
                     if after != before and (live, file) not in _KUBELETS_OWN:
                         found[f"{live} {file}"] = (before, after)
         return found

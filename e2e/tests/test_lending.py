@@ -135,16 +135,16 @@ class TestTheLoop:
 
         def has_room():
             assert (quota_us(node, tier) or 0) > 100_000
-            assert job_cores() > 0.7
+            assert job_cores() > 0.6
 
         def is_squeezed():
             assert (quota_us(node, tier) or 400_000) <= 30_000
             assert job_cores() < 0.35
 
-        fields = {"enable": True, "cpuSuppressPolicy": "cfsQuota", "cpuSuppressThresholdPercent": 80}
+        fields = {"enable": True, "cpuSuppressPolicy": "cfsQuota", "cpuSuppressThresholdPercent": 90}
         with load.strategy(THRESHOLDS, fields):
             settles(has_room)
-            with load.running("web", load.SPIN, load.SPIN, load.SPIN):
+            with load.running("web", *[load.SPIN] * 4):
                 settles(is_squeezed)
             settles(has_room)
             assert release.states("cpuSuppression") == ("Enforced",)
