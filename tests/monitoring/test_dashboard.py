@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 
 CONFIG = {
     "colocation-config": "enable: true",
-    "resource-threshold-config": "clusterStrategy: {enable: true, cpuSuppressPolicy: cfsQuota}",
+    "resource-threshold-config": "clusterStrategy: {enable: true}",
 }
 VARIABLES = {"$__rate_interval": "5m", "$node": ".*"}
 
@@ -30,11 +30,10 @@ def expand(query):
 
 def make_work(hub, node, turn):
     """Do what moves each counter that the dashboard shows."""
-    node.host.advance(1)
     hub.create(batch_pod("probe", priorityClassName="koord-batch"), dryRun="All")
     running = node.run(batch_pod(f"job-{turn}", priorityClassName="koord-batch"))
     node.wait_for(running.cgroup, BATCH_LIMITS)
-    node.wait_for_rounds(1)
+    node.wait_for_rounds(2)
     node.host.write(running.cgroup, "cpu.max", "max 100000")
     node.wait_for(running.cgroup, BATCH_LIMITS)
     request = {"kind": "BECPUEvict", "id": str(turn), "time": timestamp(time.time()), "amount": 1}
@@ -48,7 +47,7 @@ def test_every_query_has_figures_and_a_healthy_system_raises_no_alert(hub, proce
     targets = [target for panel in dashboard["panels"] for target in panel.get("targets", ())]
     assert len(targets) == sum(panel["type"] != "row" for panel in dashboard["panels"])
 
-    with BusyNode() as host, Children() as children:
+    with BusyNode() as host, host.counting(), Children() as children:
         host.runtime.start()
         node = AgentNode(hub, processes, host, "worker")
         room = {"cpu": "8", "memory": "32Gi"}
