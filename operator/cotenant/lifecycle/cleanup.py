@@ -32,9 +32,11 @@ async def clean_up(client: Client, namespace: str, *, timeout_seconds: float) ->
     workloads = await installation.workloads(client, namespace)
     ready = await _readiness(client)
     touched = await _touched_nodes(client, namespace)
-    # Beside Koordinator, Batch pods were never ours to hold back.
     observing = any(map(only_observes, workloads.values()))
-    batch_pods = [] if observing else await _running_batch_pods(client, ready)
+    # Beside Koordinator, and on a hub that runs the fleet alone, Batch pods were never ours to hold back.
+    batch_pods = (
+        [] if observing or workloads.keys() == {"fleet"} else await _running_batch_pods(client, ready)
+    )
 
     # Registrations go first, so that no call waits for a webhook that is gone.
     for registration in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS):

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from cotenant.api.errors import shortened
 from cotenant.api.objects import Object, labels_of
@@ -84,19 +85,15 @@ class Restoration:
             by_node = defaultdict(list)
             for pod in await our_pods(self.client, self.namespace):
                 by_node[pod.node].append(pod)
-            await self._advance_all(waiting, by_node, last_round=last_round)
+            await write_each(waiting, partial(self._advance, by_node, last_round=last_round))
             waiting = [node for node in waiting if node not in self.restored and node not in self.unrestored]
             if waiting:
                 await asyncio.sleep(POLL_SECONDS)
         spent = filter(self._is_spent, await our_pods(self.client, self.namespace))
         await write_each(spent, lambda pod: self.client.delete(PODS, pod.name, namespace=self.namespace))
 
-    async def _advance_all(
-        self, nodes: Sequence[str], pods: Mapping[str, Sequence[OurPod]], *, last_round: bool
-    ) -> None:
-        await write_each(nodes, lambda node: self._advance(node, pods[node], last_round=last_round))
-
-    async def _advance(self, node: str, pods: Sequence[OurPod], *, last_round: bool) -> None:
+    async def _advance(self, by_node: Mapping[str, Sequence[OurPod]], node: str, *, last_round: bool) -> None:
+        pods = by_node.get(node, ())
         if node in self._started:
             pod = next((pod for pod in pods if pod.name == self._started[node]), None)
             if pod is None:
