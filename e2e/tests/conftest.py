@@ -149,7 +149,9 @@ def configure():
 def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed and "installed" in item.funcargs:
-        report.sections.append(("logs", str(save_logs(item.funcargs["node"], item.name, report.longreprtext))))
+        report.sections.append(
+            ("logs", str(save_logs(item.funcargs["node"], item.name, report.longreprtext)))
+        )
     return report
 
 

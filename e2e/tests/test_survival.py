@@ -8,6 +8,7 @@ import pytest
 from e2e.support import expected, release, workloads
 from e2e.support.cluster import get, kubectl, settles, the_node
 from e2e.support.expected import JOBS, SERVICES
+from e2e.support.node import TIERS
 
 
 @pytest.fixture
@@ -109,6 +110,19 @@ def test_a_kubelet_restart(node, still_at_work):
     node.run("systemctl restart kubelet")
     settles(lambda: kubectl("exec", "service", "--", "true"))
     still_at_work()
+
+
+def test_systemd_leaves_the_tiers_protected_while_the_agent_is_away(node, all_is_right):
+    tiers = " ".join(all_is_right().paths[tier].rpartition("/")[2] for tier in TIERS)
+    with paused_agent(node):
+        # What the kubelet does every minute. systemd then writes every file of the slice.
+        node.run(f"for tier in {tiers}; do systemctl set-property --runtime $tier MemoryAccounting=yes; done")
+        node.run("systemctl daemon-reload")
+        reading = node.read()
+    for tier in ("kubepods", "burstable"):
+        assert int(reading.files[tier]["memory.min"]) >= 64 * expected.MIB
+    assert int(reading.files["besteffort"]["memory.low"]) >= 96 * expected.MIB
+    all_is_right()
 
 
 def test_a_systemd_reload(node, still_at_work):

@@ -41,6 +41,7 @@ volumeMounts:
   {{- end }}
   - {name: cpus, mountPath: /host/sys/devices/system/cpu, readOnly: true}
   - {name: nri, mountPath: /host/run/nri}
+  - {name: systemd, mountPath: /host/run/systemd, readOnly: true}
   - {name: journal, mountPath: /host/run/cotenant}
   {{- with include "cotenant.agent.wrapperFolder" . }}
   - {name: runc-wrapper, mountPath: /host/opt/containerd/bin}
@@ -70,6 +71,9 @@ volumes:
   # The folder, because the runtime replaces the socket each time it starts.
   - name: nri
     hostPath: {path: /var/run/nri, type: DirectoryOrCreate}
+  # For systemd's socket: it would reset the tiers' memory protection every minute unless it is told of it.
+  - name: systemd
+    hostPath: {path: /run/systemd, type: DirectoryOrCreate}
   - name: journal
     hostPath: {path: /run/cotenant, type: DirectoryOrCreate}
   {{- with include "cotenant.agent.wrapperFolder" . }}

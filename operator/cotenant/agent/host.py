@@ -32,6 +32,10 @@ class Host:
         return self.root / "run/nri/nri.sock"
 
     @property
+    def systemd_socket(self) -> Path:
+        return self.root / "run/systemd/private"
+
+    @property
     def journal_folder(self) -> Path:
         return self.root / "run/cotenant"
 

@@ -9,6 +9,7 @@ from cotenant.agent.cookies import Cookies
 from cotenant.agent.enforcer import Enforcer
 from cotenant.agent.host import Host
 from cotenant.agent.protection.rounds import ProtectionRounds
+from cotenant.agent.slices import Slices
 from cotenant.linux import runc_wrapper
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Busy, Journal, UnreadableJournal
@@ -38,7 +39,7 @@ async def restore(host: Host) -> str:
                 f"the node is restored: {len(files)} cgroup files, {len(record.system)} kernel settings, "
                 f"{len(record.runtime)} containers in the runtime, the cookies of {len(record.cookies)} pods"
             )
-            changed = files or record.system or record.runtime or record.cookies
+            changed = files or record.system or record.runtime or record.slices or record.cookies
             runc_wrapper.remove(host.wrapper_folder)
             problems = await _undo(host, host.find_cgroups(), journal) if changed else []
             if journal.damaged:
@@ -63,6 +64,10 @@ async def _undo(host: Host, cgroups: Cgroups, journal: Journal) -> list[str]:
     problems += [
         f"the kernel refuses {name} of {cgroup}: {why}" for (cgroup, name), why in enforcer.refused.items()
     ]
+    slices = Slices(host.systemd_socket, cgroups, journal)
+    slices.follow(time.monotonic())
+    if slices.problem:
+        problems.append(f"systemd may write the tiers' memory protection again: {slices.problem}")
     if journal.record.cookies and not host.core_sched.probe():
         cookies = Cookies(host.core_sched, cgroups, journal)
         cookies.rescan({}, may_clear=list(journal.record.cookies))

@@ -13,6 +13,7 @@ from cotenant.agent.inventory import Pod
 from cotenant.agent.memory_policies import MemoryPolicies
 from cotenant.agent.pressure import StallWatch
 from cotenant.agent.reclaimer import Reclaimer, Wish
+from cotenant.agent.slices import Slices
 from cotenant.agent.targets import Planned, Planner, holding, node_targets
 from cotenant.api import cgroup_files as files
 from cotenant.linux.cgroups import Cgroups
@@ -65,6 +66,7 @@ class Rounds:
         self.cookies = Cookies(host.core_sched, cgroups, journal)
         self.reclaimer = Reclaimer(cgroups, host.proc)
         self._cgroups, self._journal, self._policies = cgroups, journal, policies
+        self._slices = Slices(host.systemd_socket, cgroups, journal)
         self._planner = Planner(self.kernel)
         self._stalls = StallWatch(Memory(cgroups))
         self._situation: Situation | None = None
@@ -96,6 +98,7 @@ class Rounds:
         else:
             if self.enforcer.enforce(now) or changed:
                 self._ceded, self._replaced = self.enforcer.ceded, self._replaced_files()
+            self._slices.follow(now)
             if rescan and not self.kernel.core_sched_errno:
                 self.cookies.rescan(self._groups, may_clear=journaled.cookie_pods)
                 self._export_cookies()

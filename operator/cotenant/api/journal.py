@@ -49,6 +49,8 @@ class Record(msgspec.Struct, rename="camel"):
     """By cgroup and file."""
     runtime: dict[str, ContainerChanges] = {}
     """By container id: what the runtime, and systemd behind it, would write again."""
+    slices: dict[str, dict[str, FileChange]] = {}
+    """By cgroup and file: what systemd may hold for a tier."""
     cookies: dict[str, str] = {}
     """The core-scheduling group, by pod cgroup."""
     released: set[str] = set()

@@ -1,0 +1,116 @@
+"""What systemd is told of the tiers. The node tests check the call itself on a real systemd."""
+
+import pytest
+
+from cotenant.agent.restore import NotRestored
+from cotenant.agent.slices import RETRY_SECONDS
+from cotenant.linux import systemd
+from tests.support.agents import service_pod
+
+MIN_ONLY = {"resourceQOSStrategy": {"lsClass": {"memoryQOS": {"enable": True, "minLimitPercent": 100}}}}
+TIER = "kubepods-burstable.slice"
+
+
+class Systemd:
+    def __init__(self):
+        self.holds, self.calls, self.is_down = {}, 0, False
+
+    def set_properties(self, address, unit, properties):
+        self.calls += 1
+        if self.is_down:
+            raise ConnectionRefusedError("it is down")
+        self.holds.setdefault(unit, {}).update(properties)
+
+
+@pytest.fixture
+def manager(monkeypatch):
+    manager = Systemd()
+    monkeypatch.setattr(systemd, "set_properties", manager.set_properties)
+    return manager
+
+
+@pytest.fixture
+def protecting(make_rig, manager):
+    def make(**layout):
+        rig = make_rig(MIN_ONLY, **layout)
+        rig.agent_host.systemd_socket.parent.mkdir()
+        rig.agent_host.systemd_socket.touch()
+        rig.run(service_pod("web"))
+        rig.round()
+        return rig
+
+    return make
+
+
+def in_file(rig):
+    return int(rig.host.read(rig.host.tiers["burstable"], "memory.min"))
+
+
+def test_systemd_holds_what_the_files_do_and_is_told_only_of_changes(protecting, manager):
+    rig = protecting(above=["kubelet"])
+    one_pod = in_file(rig)
+    units = ("kubelet.slice", "kubelet-kubepods.slice", "kubelet-kubepods-burstable.slice")
+    assert manager.holds == {unit: {"MemoryMin": one_pod} for unit in units}
+    rig.round()
+    assert manager.calls == len(units)
+    rig.run(service_pod("shop"))
+    rig.round()
+    assert manager.holds == {unit: {"MemoryMin": 2 * one_pod} for unit in units}
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_switching_off_takes_it_back(protecting, manager, restarted):
+    rig = protecting()
+    if restarted:
+        rig.restart()
+    rig.set_spec({})
+    rig.round()
+    assert manager.holds[TIER] == {"MemoryMin": 0}
+    assert rig.journal.record.slices == {}
+
+
+def test_a_restore_takes_it_back_or_says_that_it_could_not(protecting, manager):
+    rig = protecting()
+    manager.is_down = True
+    with pytest.raises(NotRestored, match=r"systemd may write.*it is down"):
+        rig.restore()
+    manager.is_down = False
+    rig.restart()
+    rig.restore()
+    assert manager.holds[TIER] == {"MemoryMin": 0}
+
+
+def test_a_value_that_systemd_has_put_back_is_not_taken_for_anothers(protecting, manager):
+    rig = protecting()
+    ours, manager.is_down = in_file(rig), True
+    rig.set_spec({})
+    rig.round()
+    rig.host.write(rig.host.tiers["burstable"], "memory.min", str(ours))
+    manager.is_down = False
+    rig.round(RETRY_SECONDS)
+    assert manager.holds[TIER] == {"MemoryMin": 0}
+
+
+def test_a_file_that_is_left_to_the_kubelet_keeps_the_kubelets_value(protecting, manager):
+    rig = protecting()
+    for _ in range(2):
+        rig.host.write(rig.host.tiers["burstable"], "memory.min", "4096")
+        rig.round(60)
+    assert manager.holds[TIER] == {"MemoryMin": in_file(rig)} == {"MemoryMin": 4096}
+
+
+def test_the_files_are_set_while_systemd_is_down_and_it_is_told_later(protecting, manager):
+    manager.is_down = True
+    rig = protecting()
+    rig.round()
+    assert in_file(rig) > 0
+    assert manager.calls == 1
+    manager.is_down = False
+    rig.round(RETRY_SECONDS)
+    assert manager.holds[TIER] == {"MemoryMin": in_file(rig)}
+
+
+@pytest.mark.parametrize("layout", [{"systemd": False}, {"version": 1, "anolis": True}], ids=str)
+def test_systemd_is_left_alone_where_it_does_not_write_these_files(protecting, manager, layout):
+    assert in_file(protecting(**layout)) > 0
+    assert manager.calls == 0
