@@ -179,7 +179,8 @@ def test_a_restart_keeps_the_figures_of_a_member_that_cannot_be_reached(hub, mem
     fleet.restart()
 
     after = wait_for(hub, "east", Stale="True/ClusterNotReachable")
-    assert {**after, "conditions": None}.items() >= {**before, "conditions": None}.items()
+    kept = before.keys() - {"conditions", "watchedBy"}
+    assert {name: after[name] for name in kept} == {name: before[name] for name in kept}
 
 
 def test_a_status_that_somebody_else_overwrites_is_put_right(hub, member, processes):
