@@ -1,5 +1,7 @@
 """How the API server's and the runtime's word about a pod come together."""
 
+from dataclasses import replace
+
 import pytest
 
 from cotenant.agent.inventory import Inventory
@@ -68,3 +70,9 @@ def test_a_pod_whose_end_was_not_heard_goes_with_its_cgroup(inventory):
     assert known(inventory) == {"pod1": ("web", False)}
     inventory.forget_vanished(lambda cgroup: False)
     assert known(inventory) == {}
+
+
+def test_a_stale_status_is_no_sign_of_a_missed_container(inventory):
+    inventory.on_pod("default/web", None, replace(stored("web", "1"), running={"main": "containerd://abc"}))
+    assert inventory.unheard(lambda cgroup: cgroup == "kubepods/burstable/pod1/abc") == {"abc"}
+    assert inventory.unheard(lambda cgroup: False) == set()

@@ -180,6 +180,11 @@ class Inventory:
             if (entry.api is None or entry.deleted) and not exists(pod.cgroup):
                 self._edit(pod.facts.uid).sandboxes.clear()
 
+    def unheard(self, exists: Callable[[str], bool]) -> set[str]:
+        """Return running containers that the runtime has not told of. A pod's status lags, so the cgroup decides."""
+        containers = (each for pod in self.pods() for each in pod.containers)
+        return {each.id for each in containers if each.resources is None and exists(each.cgroup)}
+
     def _edit(self, uid: str) -> _Entry:
         self._stale.add(uid)
         self._on_change()

@@ -235,8 +235,10 @@ class Loops:
             state.inventory.forget_vanished(self._cgroups.exists)
             runtime_values.forget_ended(self._journal, state.inventory.pods(), self._cgroups)
             # A container that runs and was never announced shows a plugin that only looks connected.
-            pods = () if state.nri_problem else state.inventory.pods()
-            earlier, unheard = unheard, {c.id for pod in pods for c in pod.containers if c.resources is None}
+            earlier, unheard = (
+                unheard,
+                set() if state.nri_problem else state.inventory.unheard(self._cgroups.exists),
+            )
             if (earlier & unheard) - asked_for:
                 log.warning("the runtime has not told of a running container, so asking it anew")
                 asked_for = unheard

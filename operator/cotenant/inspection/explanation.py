@@ -173,7 +173,9 @@ async def _ask_agent(survey: Survey, node: str, question: Question) -> Answer:
         rights = (
             f"it takes list on pods, and get and create on pods/portforward, in {quoted(survey.namespace)}"
         )
-        remedy = rights if error.code == 403 else "check that it is ready, and that `kubectl logs` reaches it"
+        remedy = (
+            rights if error.code == 403 else "check that its pod is ready, and that `kubectl logs` reaches it"
+        )
         return Answer(problem=f"cannot ask {agent}: {error}; {remedy}")
     return Answer(problem=f"{agent} says: {answer.problem}") if answer.problem else answer
 
