@@ -8,7 +8,13 @@ from cotenant.api.errors import quoted
 
 MAX_DURATION_CHARS = 99
 
-_SECONDS = {"ns": Fraction(1, 10**9), "ms": Fraction(1, 1000), "s": 1, "m": 60, "h": 3600}
+_SECONDS: dict[str, Fraction | int] = {
+    "ns": Fraction(1, 10**9),
+    "ms": Fraction(1, 1000),
+    "s": 1,
+    "m": 60,
+    "h": 3600,
+}
 _SECONDS |= dict.fromkeys(("us", "µs", "μs"), Fraction(1, 10**6))
 _PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(sorted(_SECONDS, key=len, reverse=True))})")
 

@@ -102,7 +102,7 @@ class NodeOfferController:
         settings = lending_settings(config, node=name, labels=node.labels, annotations=node.annotations)
         for mistake in settings.mistakes:
             self._events.warn(node_reference(node), mistake.reason, str(mistake))
-        measured, now = metric and metric.measured, time.time()
+        measured, now = metric.measured if metric else None, time.time()
         plan = plan_capacity(
             settings,
             capacity=node.capacity,

@@ -36,8 +36,7 @@ class NodeSLOCache:
 
     def store(self, nodeslo: Object) -> Object:
         """Keep what the server has just answered."""
-        metadata = nodeslo["metadata"]
-        self._entries[metadata["name"]] = int(metadata["resourceVersion"]), msgspec.json.encode(nodeslo)
+        self._entries[nodeslo["metadata"]["name"]] = _entry(nodeslo)
         return nodeslo
 
     def forget(self, name: str) -> None:
@@ -66,11 +65,15 @@ class NodeSLOCache:
     async def relist(self) -> None:
         """Catch up with what kopf cannot tell: deletions during a gap, and an etcd restored from a backup."""
         before = dict(self._entries)
-        listed = {nodeslo["metadata"]["name"]: nodeslo for nodeslo in await self._client.list(NODE_SLOS)}
+        listed = {each["metadata"]["name"]: _entry(each) async for each in self._client.each(NODE_SLOS)}
         for name in before.keys() | listed.keys():
             if self._entries.get(name) is not before.get(name):
                 continue  # What came in during the list is newer than the list.
             if name in listed:
-                self.store(listed[name])
+                self._entries[name] = listed[name]
             else:
                 self.forget(name)
+
+
+def _entry(nodeslo: Object) -> tuple[int, bytes]:
+    return int(nodeslo["metadata"]["resourceVersion"]), msgspec.json.encode(nodeslo)
