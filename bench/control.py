@@ -20,6 +20,7 @@ GOALS = {
     "manager_rss_mib": Goal(at_most=250),
     "webhook_cpu_ratio": Goal(at_most=0.2),
     "batch_create_ratio": Goal(at_most=1.5),
+    "profile_entry_seconds": Goal(at_most=2),
 }
 PARTS = ("webhook", "manager")
 

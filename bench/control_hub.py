@@ -100,12 +100,12 @@ def samples(exposition: str, name: str) -> list[tuple[dict[str, str], float]]:
     ]
 
 
-async def until(what: str, holds: Callable[[], Awaitable[object]]) -> None:
+async def until(what: str, holds: Callable[[], Awaitable[object]], *, every_seconds: float = 0.5) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not await holds():
         if time.monotonic() > deadline:
             raise SystemExit(f"Waited {PATIENCE_SECONDS} s in vain for {what}.")
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(every_seconds)
 
 
 async def in_parallel(write: Callable[[str], Awaitable[object]], names: Iterable[str]) -> None:

@@ -18,7 +18,7 @@ from cotenant.api import keys
 from cotenant.api.conditions import timestamp
 from cotenant.api.nodemetric import DEFAULT_DURATIONS, DEFAULT_REPORT_SECONDS
 from cotenant.kube.informer import Informer, JsonDecoder
-from cotenant.kube.resources import NODE_METRICS, NODE_SLOS
+from cotenant.kube.resources import COLOCATION_PROFILES, MUTATING_WEBHOOKS, NODE_METRICS, NODE_SLOS
 from cotenant.policy.overrides import FIELD_MANAGER
 
 # All that the manager's role lets it write, but Leases.
@@ -114,8 +114,22 @@ async def measure(hub: Hub, *, pods: int, runs: int, quiet_seconds: int) -> dict
         "manager_start_cpu_seconds": cpu_seconds(manager.pid),
         "manager_report_cpu_ms": report_cpu * 1000,
     }
+    figures["profile_entry_seconds"] = max([await _entry_delay(hub, f"run-{run}") for run in range(runs)])
     save(figures)
     return figures | await _rollouts(hub, manager, runs, rss)
+
+
+async def _entry_delay(hub: Hub, name: str) -> float:
+    """Return the time from writing a profile until the manager's webhook entry selects its pods."""
+    started = time.monotonic()
+    profile = {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"app": name}}}}
+    await hub.client.apply(COLOCATION_PROFILES, profile)
+
+    async def is_selected() -> bool:
+        return name in json.dumps(await hub.client.get(MUTATING_WEBHOOKS, "cotenant"))
+
+    await until("the webhook entry", is_selected, every_seconds=0.02)
+    return time.monotonic() - started
 
 
 async def _rollouts(hub: Hub, manager: Running, runs: int, earlier_rss: float) -> dict[str, float]:
