@@ -37,7 +37,10 @@ def everything(context: typer.Context) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         layer = images.build_product_layer(Path(scratch, "layer.tar"))
         codes = {}
-        for cgroups in Cgroups:
+        for cgroups in (
+            Cgroups.V1,
+            Cgroups.V2,
+        ):  # The shorter set first, which shows a broken install sooner.
             with running_lab(cgroups):
                 codes[cgroups] = _test_lab(cgroups, layer, [])
     say(", ".join(f"cgroup {cgroups} {'FAILED' if code else 'passed'}" for cgroups, code in codes.items()))
@@ -125,7 +128,7 @@ def _test_lab(cgroups: Cgroups, layer: Path, arguments: list[str]) -> int:
 
 
 def _pytest(target: str, directory: Path, tag: str, arguments: list[str]) -> int:
-    options = ["-v", "-o", "testpaths=e2e/tests", "--timeout=1800"]
+    options = ["-v", "-o", "testpaths=e2e/tests", "--timeout=1800", "--tb=short", "--durations=10"]
     return _run_module(target, directory, tag, ["pytest", *options, *arguments])
 
 

@@ -58,11 +58,10 @@ def paused_agent(node):
 
 
 @pytest.mark.cgroup_v1_too
-def test_overwritten_values_are_put_back_and_counted(all_is_right, still_at_work):
-    file = "cpu.max" if all_is_right().is_v2 else "cpu.cfs_quota_us"
-    before = release.agent_metric("drift_total", file=file)
+def test_overwritten_values_are_put_back_and_counted(still_at_work):
+    before = release.agent_metric("drift_total", file="cpu.max")
     still_at_work()
-    assert release.agent_metric("drift_total", file=file) > before
+    assert release.agent_metric("drift_total", file="cpu.max") > before
 
 
 def test_a_quiet_node_does_not_write_its_status(all_is_right):
