@@ -56,6 +56,10 @@ def test_every_shape_gives_the_same(text):
         pytest.param("kind: Pod\n# Zoë".encode("cp1252"), r"line 2 is not UTF-8 \(byte 0xeb\)", id="Latin-1"),
         pytest.param(STREAM.encode("utf-16")[:-1], "is not UTF-16", id="cut off"),
         pytest.param(gzip.compress(b"kind: Pod"), "gzip archive; unpack", id="compressed"),
+        pytest.param(b"```yaml\nkind: Pod\n```", "line 1 has a Markdown fence", id="pasted from a chat"),
+        pytest.param(
+            "kind:\xa0Pod\nspec: {}".encode(), "line 1 has a no-break space", id="pasted from a page"
+        ),
         pytest.param(b"NAME DATA AGE", "not a Kubernetes object", id="kubectl's table"),
         pytest.param(b"kind: Pod\n---\na: 1", "document 2 has no kind", id="no kind"),
         pytest.param(b"Kind: Pod", 'write "kind"', id="Kubernetes would refuse another case"),

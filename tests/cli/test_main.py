@@ -16,24 +16,30 @@ CONFIG = EXAMPLES / "memory-qos-config.yaml"
     [
         pytest.param(["--help"], id="help, which loads every command"),
         pytest.param(["check", "-f", CONFIG], id="check"),
+        pytest.param(["explain", "-f", EXAMPLES / "kata-batch-pod.yaml"], id="explain -f"),
     ],
 )
 def test_offline_commands_load_no_client(arguments):
     done = cotenant(*arguments, env={"PYTHONVERBOSE": "1"})
     loaded = {line.split("'")[1] for line in done.stderr.splitlines() if line.startswith("import '")}
-    assert (done.returncode, "cotenant.cli.check" in loaded) == (0, True)
+    assert (done.returncode, "cotenant.cli.files" in loaded) == (0, True)
     assert not loaded & {"kopf", "kubernetes", "aiohttp"}
 
 
 @pytest.mark.parametrize(
     "arguments",
-    [["check"], ["chekc"], ["check", "-f", CONFIG, "-o", "xml"]],
+    [["check"], ["chekc"], ["check", "-f", CONFIG, "-o", "xml"], ["-n", "..", "status"]],
     ids=lambda words: " ".join(map(str, words[-2:])),
 )
 def test_wrong_usage_ends_with_2(arguments):
     done = cotenant(*arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert "Usage: cotenant" in done.stderr
+
+
+def test_the_flags_that_choose_a_cluster_may_come_first(tmp_path):
+    done = cotenant("--kubeconfig", tmp_path / "absent", "--context=a", "-n=b", "status", "-o=json")
+    assert (done.returncode, f"{tmp_path}/absent" in done.stderr) == (1, True)
 
 
 def test_kubectl_finds_the_plugin():

@@ -51,5 +51,6 @@ def on_terminal(*arguments, columns=100):
 
 def as_seen(written):
     """Return a terminal's text without its colours, and without the lines that were erased."""
+    written = re.sub(r"\r\n[^\n]*\x1b\[1A", "", written)  # Back up to the line before.
     lines = [line.rpartition("\x1b[2K")[2] for line in written.split("\r\n")]
     return "\n".join(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|\r", "", line).rstrip() for line in lines)

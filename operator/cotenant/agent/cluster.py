@@ -35,7 +35,9 @@ class StoredNodeSLO:
 def _stored(obj: Object) -> StoredNodeSLO:
     metadata, status = obj["metadata"], obj.get("status") or {}
     features = sorted(status.get("features") or (), key=lambda feature: str(feature.get("name")))
-    reported = {"features": features, "observedGeneration": status.get("observedGeneration")}
+    reported = {"features": features} | {
+        name: status[name] for name in ("observedGeneration", "kernel") if name in status
+    }
     return StoredNodeSLO(metadata["resourceVersion"], metadata["generation"], obj.get("spec") or {}, reported)
 
 
@@ -74,8 +76,12 @@ class Cluster:
         pod = {"apiVersion": "v1", "kind": "Pod", "namespace": notice.namespace, "name": notice.name}
         self._events.warn(pod | {"uid": notice.uid}, notice.reason, notice.message)
 
-    def report(self, features: list[Feature], generation: int) -> None:
-        status = {"features": [each.to_object() for each in features], "observedGeneration": generation}
+    def report(self, features: list[Feature], generation: int, kernel: Object | None = None) -> None:
+        status: Object = {
+            "features": [each.to_object() for each in features],
+            "observedGeneration": generation,
+        }
+        status |= {"kernel": kernel} if kernel else {}
         if status != self._status:
             self._status = status
             self._look.set()

@@ -52,7 +52,7 @@ class Host:
         return Kernel(
             version=self.proc.kernel_version(),
             cgroup_version=cgroups.layout.version,
-            files=frozenset(filter(cgroups.has, files.INITIAL)) | frozenset(files.LIMITS),
+            files=frozenset(filter(cgroups.has, (*files.INITIAL, files.CPU_BURST))) | frozenset(files.LIMITS),
             can_reclaim=cgroups.has(memory.RECLAIM) and cgroups.has(memory.PRESSURE),
             core_sched_errno=self.core_sched.probe(),
         )

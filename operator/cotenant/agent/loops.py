@@ -31,6 +31,7 @@ from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
 from cotenant.nri.plugin import CONNECTION_ERRORS, Plugin, describe
 from cotenant.policy.node import status
+from cotenant.policy.node.kernel_status import kernel_status
 from cotenant.policy.node.plan import Choices
 
 log = logging.getLogger(__name__)
@@ -198,6 +199,7 @@ class Loops:
                 if situation.acting
                 else status.all_halted(situation.context, outcome.usage, _KOORDLET),
                 generation,
+                kernel_status(self._rounds.kernel),
             )
 
     async def _keep_runtime_told(self) -> NoReturn:

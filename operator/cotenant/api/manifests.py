@@ -20,6 +20,12 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "UTF-16"),
 )
 _ARCHIVES = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"}
+_PASTED = {
+    "// ": "a // comment, which neither JSON nor YAML allows: remove it",
+    "```": "a Markdown fence: remove it",
+    "\u00a0": "a no-break space: put an ordinary one in its place",
+    "\u201c": "a curly quote: put a straight one in its place",
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,10 @@ def decode(raw: bytes) -> str:
 
 def parse_manifests(text: str, source: str) -> list[Manifest]:
     """Return the objects of all documents, with Lists unpacked."""
-    documents = [each for each in parse_stream(text, max_chars=MAX_BYTES) if each is not None]
+    try:
+        documents = [each for each in parse_stream(text, max_chars=MAX_BYTES) if each is not None]
+    except InvalidDocument as error:
+        raise _with_likely_cause(error, text) from None
     manifests = []
     for number, document in enumerate(documents, start=1):
         for obj in _objects_in(document, f"document {number}" if len(documents) > 1 else "the document"):
@@ -76,18 +85,24 @@ def parse_manifests(text: str, source: str) -> list[Manifest]:
     return manifests
 
 
+def _with_likely_cause(error: InvalidDocument, text: str) -> InvalidDocument:
+    """Text that was pasted from a page or a chat fails far from its cause, or for one that cannot be seen."""
+    for sign, remedy in _PASTED.items() if error.cause.startswith("invalid") else ():
+        if (position := text.find(sign)) >= 0:
+            line = text.count("\n", 0, position) + 1
+            return InvalidDocument(error.cause, f"line {line} has {remedy}")
+    return error
+
+
 def _encoding_of(raw: bytes) -> str:
     for mark, encoding in _MARKS:
         if raw.startswith(mark):
             return encoding
     # JSON and YAML start with an ASCII character, so its zero bytes tell the encoding.
-    zeros = tuple(byte == 0 for byte in raw[:4])
-    return {
-        (True, True, True, False): "UTF-32BE",
-        (False, True, True, True): "UTF-32LE",
-        (True, False, True, False): "UTF-16BE",
-        (False, True, False, True): "UTF-16LE",
-    }.get(zeros, "UTF-8")
+    zeros = "".join("x" if byte else "0" for byte in raw[:4])
+    return {"000x": "UTF-32BE", "x000": "UTF-32LE", "0x0x": "UTF-16BE", "x0x0": "UTF-16LE"}.get(
+        zeros, "UTF-8"
+    )
 
 
 def _objects_in(value: Any, place: str, implied_kind: str = "") -> Iterator[Object]:

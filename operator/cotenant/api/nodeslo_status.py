@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from cotenant.api.schema import Condition, Model, list_keyed_by
 
 State = Literal["Enforced", "Emulated", "Unsupported", "Conflict"]
@@ -26,6 +28,19 @@ class Feature(Model):
     """Why, for people."""
 
 
+class KernelStatus(Model):
+    version: str = Field(pattern=r"^[0-9]{1,9}\.[0-9]{1,9}$")
+    """The version of Linux, such as 6.12."""
+    cgroup_version: int
+    """1 or 2."""
+    files: list[str]
+    """Which of the cgroup files that the agent sets exist, by their names in cgroup v2."""
+    can_reclaim: bool
+    """Whether it has memory.reclaim and PSI, with which watermarks are emulated."""
+    core_scheduling: str
+    """Available, or the reason why not."""
+
+
 class NodeSLOStatus(Model):
     overrides: list[Override] | None = None
     """The spec fields that a user has set on this node. Remove one from the spec to inherit it again."""
@@ -37,3 +52,5 @@ class NodeSLOStatus(Model):
     """What the node's agent does with each configured feature."""
     observed_generation: int | None = None
     """The generation of the spec that `features` describe."""
+    kernel: KernelStatus | None = None
+    """What the node's kernel offers, also for features that are off."""

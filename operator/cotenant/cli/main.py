@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,9 @@ import typer
 # Each is a module of this package with an `app`: one command of that name, or a group of them.
 COMMANDS = (
     "check",
+    "plan",
+    "status",
+    "doctor",
     "explain",
     "clusters",
     "join",
@@ -62,8 +66,11 @@ def build_app(names: Sequence[str]) -> typer.Typer:
     return root
 
 
-def _command_first(arguments: list[str]) -> list[str]:
-    """kubectl takes the flags that choose a cluster before the command too."""
+def _as_kubectl_reads(typed: Sequence[str]) -> list[str]:
+    """kubectl takes `-o=json` for `-o json`, and the flags that choose a cluster before the command too."""
+    arguments = [
+        part for each in typed for part in (each.split("=", 1) if re.match("-[a-z]=", each) else [each])
+    ]
     end = 0
     while end < len(arguments) and arguments[end].partition("=")[0] in _CLUSTER_FLAGS:
         end += 1 if "=" in arguments[end] else 2
@@ -73,7 +80,7 @@ def _command_first(arguments: list[str]) -> list[str]:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may hold letters that the locale lacks.
-    arguments = _command_first(sys.argv[1:])
+    arguments = _as_kubectl_reads(sys.argv[1:])
     root = build_app([name for name in arguments[:1] if name in COMMANDS] or COMMANDS)
     as_plugin = Path(sys.argv[0]).stem == "kubectl-cotenant"
     root(arguments, prog_name="kubectl cotenant" if as_plugin else "cotenant")

@@ -1,14 +1,17 @@
 """Flags that several commands share."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cotenant.api.errors import quoted
 from cotenant.serve.options import Address, ProcessOptions, parse_address
 
 DEFAULT_HEALTH_ADDRESS = "127.0.0.1:8080"
+NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class LogLevel(StrEnum):
@@ -16,6 +19,12 @@ class LogLevel(StrEnum):
     INFO = "info"
     WARNING = "warning"
     ERROR = "error"
+
+
+def checked_namespace(name: str | None) -> str | None:
+    if name is not None and not NAMESPACE.fullmatch(name):
+        raise typer.BadParameter(f"{quoted(name)} is not a namespace's name; use a-z, 0-9 and -")
+    return name
 
 
 Kubeconfig = Annotated[
@@ -26,7 +35,13 @@ Kubeconfig = Annotated[
     ),
 ]
 Context = Annotated[str | None, typer.Option("--context", help="The kubeconfig's context to use.")]
-Namespace = Annotated[str, typer.Option("--namespace", "-n", help="The namespace that Cotenant runs in.")]
+Namespace = Annotated[
+    str,
+    typer.Option(
+        "--namespace", "-n", help="The namespace that Cotenant runs in.", callback=checked_namespace
+    ),
+]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Cut no list short.")]
 HealthAddress = Annotated[
     str,
     typer.Option(

@@ -95,7 +95,7 @@ def _read_config_maps(config: FileConfig, manifests: list[Manifest]) -> None:
     for manifest in manifests:
         config.manifest, config.data, config.understood = manifest, {}, {}
         config.errors += (Mistake(manifest.source, each) for each in _envelope_errors(manifest))
-        if manifest.name != keys.CONFIG_MAP:
+        if manifest.name not in ("", keys.CONFIG_MAP):
             cause = f"Cotenant does not read a ConfigMap named {quoted(manifest.name)}"
             config.warn(manifest.source, cause, f"name it {keys.CONFIG_MAP}", path="metadata.name")
         _read_keys(config, manifest.source, _with_texts(config, manifest))

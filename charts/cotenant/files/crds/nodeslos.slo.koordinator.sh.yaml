@@ -1771,6 +1771,35 @@ spec:
                 type: integer
                 description: The generation of the spec that `features` describe.
                 format: int64
+              kernel:
+                properties:
+                  version:
+                    description: The version of Linux, such as 6.12.
+                    pattern: ^[0-9]{1,9}\.[0-9]{1,9}$
+                    type: string
+                  cgroupVersion:
+                    description: 1 or 2.
+                    type: integer
+                    format: int64
+                  files:
+                    description: Which of the cgroup files that the agent sets exist, by their names in cgroup v2.
+                    items:
+                      type: string
+                    type: array
+                  canReclaim:
+                    description: Whether it has memory.reclaim and PSI, with which watermarks are emulated.
+                    type: boolean
+                  coreScheduling:
+                    description: Available, or the reason why not.
+                    type: string
+                required:
+                - version
+                - cgroupVersion
+                - files
+                - canReclaim
+                - coreScheduling
+                type: object
+                description: What the node's kernel offers, also for features that are off.
             type: object
             description: Which fields are overridden, and what the node does.
         type: object

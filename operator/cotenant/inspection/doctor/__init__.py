@@ -1,0 +1,1 @@
+"""`cotenant doctor`: `examine` gathers, and the other modules judge what it has gathered."""

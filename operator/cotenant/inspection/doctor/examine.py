@@ -1,0 +1,153 @@
+"""Gathers for each check, and runs it. A check that lacks what it needs is skipped, and never passes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from cotenant.api.objects import Object
+from cotenant.inspection import rollout
+from cotenant.inspection.doctor import installation, nodes, profiles
+from cotenant.inspection.doctor.problem import Problem, Severity
+from cotenant.inspection.lending import lending_of
+from cotenant.inspection.snapshot import Snapshot, read_reports, take_snapshot
+from cotenant.inspection.survey import LeftOut, Shown, Survey
+from cotenant.kube import resources
+from cotenant.lifecycle.installation import NAME
+from cotenant.lifecycle.selftest import webhook_problem
+from cotenant.policy.profiles import read_profile
+
+_REGISTRATIONS = {resources.MUTATING_WEBHOOKS: "mutating", resources.VALIDATING_WEBHOOKS: "validating"}
+_SAMPLE_PODS = 200
+
+
+class Check(Shown):
+    name: str
+    result: str  # ok, warning, error or skipped
+    problems: list[Problem]
+
+
+class Diagnosis(Shown):
+    checks: list[Check]
+    left_out: list[LeftOut]
+
+    @property
+    def healthy(self) -> bool:
+        return not self.left_out and all(each.result != Severity.ERROR for each in self.checks)
+
+
+async def examine(survey: Survey, *, kubectl: Sequence[str]) -> Diagnosis:
+    snapshot = await take_snapshot(survey)
+    leads = await rollout.read_manager_leads(survey, snapshot.time)
+    whole = snapshot.workloads is not None and leads is not None
+    checks = [_check("processes", installation.process_problems(snapshot, leads), whole=whole)]
+    checks.append(await _crds(survey, snapshot))
+    if not snapshot.lacks("webhook"):
+        checks += await _webhook(survey, snapshot)
+    if not snapshot.lacks("manager"):
+        checks += [await _koordinator(survey, snapshot), *await _nodes(survey, snapshot, kubectl)]
+        checks.append(await _profiles(survey, snapshot))
+    return Diagnosis(checks=checks, left_out=survey.left_out)
+
+
+def _check(name: str, found: Iterable[Problem], *, whole: bool) -> Check:
+    problems = sorted(found, key=lambda each: each.severity)
+    result = problems[0].severity.value if problems else "ok" if whole else "skipped"
+    return Check(name=name, result=result, problems=problems)
+
+
+async def _crds(survey: Survey, snapshot: Snapshot) -> Check:
+    problems: list[Problem] = []
+    whole = True
+    for expected in installation.expected_crds(snapshot):
+        live = await survey.get(resources.CRDS, expected["metadata"]["name"], without="the CRDs")
+        if live is None:
+            whole = False
+        else:
+            problems += installation.crd_problems(expected, live, only_observes=snapshot.only_observes)
+    return _check("crds", problems, whole=whole)
+
+
+async def _webhook(survey: Survey, snapshot: Snapshot) -> list[Check]:
+    async def probe() -> str:
+        return await webhook_problem(survey.client, survey.namespace) or ""
+
+    survey.on_progress("Trying the webhook")
+    kinds = [resources.VALIDATING_WEBHOOKS] if snapshot.only_observes else list(_REGISTRATIONS)
+    read = {each.kind: await survey.get(each, NAME, without="the webhook's registrations") for each in kinds}
+    registrations = {kind: each for kind, each in read.items() if each is not None}
+    failure = await survey.attempt(probe(), without="a trial request to the webhook, which is a dry run")
+    secret = await survey.get(resources.SECRETS, installation.TLS_SECRET, without="the webhook's certificate")
+    whole = len(registrations) == len(kinds)
+    expiry = installation.certificate_problems(secret or {}, list(registrations.values()), snapshot.time)
+    return [
+        _check(
+            "webhook",
+            installation.webhook_problems(registrations, failure),
+            whole=whole and failure is not None,
+        ),
+        _check("certificate", () if secret is None else expiry, whole=whole and secret is not None),
+    ]
+
+
+async def _koordinator(survey: Survey, snapshot: Snapshot) -> Check:
+    without = "whether Koordinator runs"
+    managers = await survey.list(
+        resources.DEPLOYMENTS, dict, without=without, fields="metadata.name=koord-manager"
+    )
+    hooks = {
+        name: await survey.get(kind, name, without=without)
+        for kind, word in _REGISTRATIONS.items()
+        for name in [f"koordinator-{word}-webhook-configuration"]
+    }
+    problems = installation.koordinator_problems(
+        list((managers or {}).values()),
+        [name for name, each in hooks.items() if each and each.get("webhooks")],
+        only_observes=snapshot.only_observes,
+    )
+    return _check("koordinator", problems, whole=None not in (managers, *hooks.values()))
+
+
+async def _nodes(survey: Survey, snapshot: Snapshot, kubectl: Sequence[str]) -> list[Check]:
+    left_out_before = len(survey.left_out)
+    reporting = await rollout.read_reporting(survey, snapshot)
+    pods_seen = snapshot.workloads is not None and len(survey.left_out) == left_out_before
+    reports = await read_reports(survey, without="whether nodes report their usage")
+    survey.on_progress("Checking the nodes")
+    seen = snapshot.nodeslos is not None
+    whole = seen and snapshot.config is not None and snapshot.nodes is not None
+    lending = nodes.lending_problems(snapshot, lending_of(snapshot, reports)) if reports else ()
+    config = chain(nodes.config_problems(snapshot), nodes.rollout_problems(snapshot, reporting))
+    agents_seen = seen and pods_seen and snapshot.nodes is not None and not snapshot.only_observes
+    return [
+        _check("config", config, whole=whole),
+        _check("overrides", nodes.override_problems(snapshot, kubectl), whole=whole),
+        _check("agents", nodes.agent_problems(snapshot, reporting) if seen else (), whole=agents_seen),
+        _check("lending", lending, whole=whole and reports is not None),
+    ]
+
+
+async def _profiles(survey: Survey, snapshot: Snapshot) -> Check:
+    found = await survey.list(resources.COLOCATION_PROFILES, read_profile, without="the profiles")
+    if not found:
+        return _check("profiles", (), whole=found is not None)
+    classes = await survey.list(resources.PRIORITY_CLASSES, bool, without="the profiles' PriorityClasses")
+    names = set(map(profiles.scheduler_of, found.values())) - {profiles.DEFAULT_SCHEDULER}
+    read = {name: await _scheduler_signs(survey, name, snapshot.time) for name in sorted(names)}
+    signs = {name: each for name, each in read.items() if each}
+    problems = (profiles.profile_problems(each, signs, classes, snapshot.time) for each in found.values())
+    return _check("profiles", chain(*problems), whole=classes is not None and len(signs) == len(names))
+
+
+async def _scheduler_signs(survey: Survey, name: str, now: float) -> profiles.SchedulerSigns | None:
+    without, value = "whether the profiles' schedulers run", re.sub(r"[\\,=]", r"\\\g<0>", name)
+    leases = await survey.list(resources.LEASES, dict, without=without, fields=f"metadata.name={value}")
+    if any(rollout.is_held(each, now) for each in (leases or {}).values()):
+        return profiles.SchedulerSigns(holds_lease=True, pods=())
+    pods: list[Object] = []
+    for placed in ("spec.nodeName=", "spec.nodeName!="):
+        fields = f"spec.schedulerName={value},{placed}"
+        found = await survey.list(resources.PODS, dict, without=without, fields=fields, most=_SAMPLE_PODS)
+        if found is None or leases is None:
+            return None
+        pods += found.values()
+    return profiles.SchedulerSigns(holds_lease=False, pods=pods)

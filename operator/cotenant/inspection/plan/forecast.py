@@ -1,0 +1,172 @@
+"""Gathers what a plan needs, and puts its parts together. It only reads."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+
+from cotenant.api import keys
+from cotenant.api.documents import InvalidDocument, parse_json
+from cotenant.api.objects import Object, annotations_of
+from cotenant.api.wording import counted
+from cotenant.inspection import rollout
+from cotenant.inspection.lending import measured_in, offered, settings_of
+from cotenant.inspection.plan import enforcement, fields, load
+from cotenant.inspection.plan.fields import LENDING, Config, NodeChange
+from cotenant.inspection.pods import Pod, read_pods
+from cotenant.inspection.snapshot import Reports, Snapshot, read_reports, take_snapshot
+from cotenant.inspection.survey import LeftOut, Shown, Survey
+from cotenant.policy.capacity import is_stale
+from cotenant.policy.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, THRESHOLD
+from cotenant.policy.last_good import config_in_force
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_LOAD_BLOCKS = (LENDING, THRESHOLD.spec_field, HOST_APPLICATIONS.spec_field)
+
+
+class Removal(Enum):
+    """Which of the live keys that the file lacks would go."""
+
+    NONE = auto()
+    AS_KUBECTL_APPLY = auto()  # Those that the last `kubectl apply` brought.
+    ALL = auto()
+
+
+class Offer(Shown):
+    """By resource, in milli-cores and bytes."""
+
+    before: dict[str, int]
+    after: dict[str, int]
+
+
+class Capacity(Offer):
+    nodes: dict[str, Offer]  # Those whose offer changes.
+
+
+class Load(Shown):
+    capacity: Capacity
+    squeezed: list[load.Squeeze]
+    evicted: list[load.Victim]
+    unmeasured: list[str]
+
+
+class Plan(Shown):
+    nodes: int
+    changed_nodes: int
+    changes: list[fields.Change]
+    hidden: list[fields.Hidden]
+    unenforced: list[rollout.Finding]
+    load: Load | None  # None if the change has no bearing on it, or it could not be read.
+    notes: list[str]
+    left_out: list[LeftOut]
+
+
+async def forecast(survey: Survey, *, data: Mapping[str, str], removal: Removal) -> Plan:
+    snapshot = await take_snapshot(survey, needs_config=True)
+    kept, notes = _other_keys(snapshot.config_map or {}, data, removal)
+    assert snapshot.config is not None
+    old, new = snapshot.config.keys, config_in_force({**kept, **data}, snapshot.config.last_good)
+    notes += (f"a key that stays has an error: {error}" for error in new.check.errors)
+    if snapshot.only_observes:
+        notes.append(
+            "Cotenant only observes, so none of this happens until the chart value observeOnly is false"
+        )
+    elif await rollout.read_manager_leads(survey, snapshot.time) is False:
+        notes.append("no manager holds the Lease, so none of this happens until one does")
+
+    survey.on_progress("Comparing")
+    nodes = snapshot.nodes or {}
+    every = [fields.node_change(snapshot, old, new.keys, node) for node in nodes.values()]
+    changed = [each for each in every if each.changed]
+    reporting = await rollout.read_reporting(survey, snapshot)
+    predictor = enforcement.Predictor(snapshot)
+    shortfalls = [
+        (each.name, feature)
+        for each in (changed if snapshot.nodeslos is not None else ())
+        for feature in predictor.shortfalls(nodes[each.name], each, reporting.get(each.name))
+    ]
+    loaded = [each for each in changed if each.touches(*_LOAD_BLOCKS)]
+    return Plan(
+        nodes=len(nodes),
+        changed_nodes=len(changed),
+        changes=fields.changes_of(changed),
+        hidden=fields.hidden_of(every),
+        unenforced=rollout.grouped(shortfalls),
+        load=await _read_load(survey, snapshot, new.keys, loaded, reporting) if loaded else None,
+        notes=[*notes, *fields.notes_of(every, new.keys, list(nodes.values()))],
+        left_out=survey.left_out,
+    )
+
+
+def _other_keys(live: Object, data: Mapping[str, str], removal: Removal) -> tuple[Object, list[str]]:
+    others = {
+        key: text for key, text in (live.get("data") or {}).items() if key in CONFIG_KEYS and key not in data
+    }
+    going = _last_applied(live) if removal is Removal.AS_KUBECTL_APPLY else []
+    kept = {} if removal is Removal.ALL else {key: others[key] for key in others if key not in going}
+    notes = [
+        f"{key} is not in the file, and is removed: its defaults apply" for key in others if key not in kept
+    ]
+    if kept and removal is Removal.AS_KUBECTL_APPLY:
+        notes.append(f"kubectl apply keeps {', '.join(kept)}, which the file lacks; --replace plans without")
+    return kept, notes
+
+
+def _last_applied(config_map: Object) -> list[str]:
+    try:
+        return list(parse_json(annotations_of(config_map)[_LAST_APPLIED])["data"])
+    except (InvalidDocument, LookupError, TypeError):
+        return []
+
+
+async def _read_load(
+    survey: Survey,
+    snapshot: Snapshot,
+    config: Config,
+    changes: Sequence[NodeChange],
+    reporting: Mapping[str, Object],
+) -> Load | None:
+    without = "how capacity moves, and which pods would be squeezed or evicted"
+    reports = await read_reports(survey, without=without)
+    pods = None if reports is None else await read_pods(survey, without=without)
+    if reports is None or pods is None:
+        return None
+    nodes = snapshot.nodes or {}
+    result = Load(capacity=Capacity(before={}, after={}, nodes={}), squeezed=[], evicted=[], unmeasured=[])
+    for done, change in enumerate(changes):
+        survey.on_progress(f"Working out the load: {done:,} of {counted(len(changes), 'node')}")
+        halted = change.name in reporting and enforcement.halt_of(reporting[change.name]) is not None
+        try:
+            _add_node(result, snapshot, config, change, pods.get(change.name, ()), reports, halted=halted)
+        except ValueError:  # One pod's amount beyond all reason must not cost the whole plan.
+            result.unmeasured.append(change.name)
+    for name, node in nodes.items():
+        offer = result.capacity.nodes.get(name) or Offer(before=offered(node), after=offered(node))
+        for totals, amounts in ((result.capacity.before, offer.before), (result.capacity.after, offer.after)):
+            totals |= {each: totals.get(each, 0) + amounts.get(each, 0) for each in keys.LENT_RESOURCES}
+    return result
+
+
+def _add_node(
+    result: Load,
+    snapshot: Snapshot,
+    config: Config,
+    change: NodeChange,
+    pods: Sequence[Pod],
+    reports: Reports,
+    *,
+    halted: bool,
+) -> None:
+    node, report = (snapshot.nodes or {})[change.name], reports.get(change.name)
+    measured, settings, lent = measured_in(report), settings_of(config, node), offered(node)
+    if change.touches(LENDING):
+        lent = load.capacity_after(settings, node, pods, measured, snapshot.time).resources
+        if lent != offered(node):
+            result.capacity.nodes[change.name] = Offer(before=offered(node), after=lent)
+    if measured is None or is_stale(settings, measured, snapshot.time):
+        result.unmeasured.append(change.name)
+    elif not halted:
+        allowed = snapshot.eviction_kinds
+        squeezed, evicted = load.pressure_after(
+            change, node, pods, report, measured, lent=lent, allowed=allowed
+        )
+        result.squeezed += squeezed
+        result.evicted += evicted

@@ -1,0 +1,112 @@
+"""What a change does to one node at today's usage: its capacity, its BE pods' CPU, and evictions."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from cotenant.api.amount import parse_amount
+from cotenant.api.eviction import MEMORY_KINDS
+from cotenant.api.objects import Object
+from cotenant.inspection.plan.fields import NodeChange, spec_of
+from cotenant.inspection.pods import Pod
+from cotenant.inspection.survey import Shown
+from cotenant.policy.capacity import Capacity, plan_capacity
+from cotenant.policy.lending_settings import LendingSettings
+from cotenant.policy.measurements import Measurements
+from cotenant.policy.node.settings import read_settings
+from cotenant.policy.protection import suppression
+from cotenant.policy.protection.facts import room_of
+from cotenant.policy.protection.offline import Preview, preview_of
+from cotenant.policy.protection.settings import Strategy
+
+
+class Squeeze(Shown):
+    """Milli-cores. `before` is None where nothing holds BE pods back today."""
+
+    node: str
+    use: int
+    before: int | None
+    after: int
+    pods: list[str]
+
+
+class Victim(Shown):
+    pod: str
+    node: str
+    kind: str
+    cause: str
+    acts: bool  # False: the kind is only reported.
+    already: bool  # Today's config asks for it too.
+
+
+def capacity_after(
+    settings: LendingSettings, node: Object, pods: Sequence[Pod], measured: Measurements | None, now: float
+) -> Capacity:
+    return plan_capacity(
+        settings,
+        capacity=parse_amount(node["status"].get("capacity")),
+        allocatable=parse_amount(node["status"].get("allocatable")),
+        tenants={pod.key: pod.shape.tenant for pod in pods if pod.shape.active},
+        measured=measured,
+        now=now,
+    )
+
+
+def pressure_after(
+    change: NodeChange,
+    node: Object,
+    pods: Sequence[Pod],
+    report: Object,
+    measured: Measurements,
+    *,
+    lent: Mapping[str, int],
+    allowed: Collection[str],
+) -> tuple[list[Squeeze], list[Victim]]:
+    """`lent` is what the node will offer, and `allowed` the kinds of eviction that may act."""
+    old, new = (read_settings(spec_of(fields)).protection for fields in (change.before, change.after))
+    if not new.suppresses:
+        return [], []
+    facts, room = [pod.facts() for pod in pods], room_of(node)
+    today = preview_of(old, room, facts, report) if old.suppresses else Preview()
+    then = preview_of(new, replace(room, lent=lent), facts, report)
+
+    best_effort = suppression.best_effort_uids(facts)
+    busy = sorted(
+        (use for use in measured.pods if use.key in best_effort and use.cpu), key=lambda use: -use.cpu
+    )
+    use, before, after = sum(each.cpu for each in busy), _limit(today, old), _limit(then, new)
+    squeezes = []
+    if after is not None and after < use and (before is None or after < before):
+        names = [each.key for each in busy]
+        squeezes.append(Squeeze(node=change.name, use=use, before=before, after=after, pods=names))
+
+    earlier = {(pod, kind) for pod, kind, _ in _taken(today, allowed)}
+    victims = [
+        Victim(
+            pod=pod,
+            node=change.name,
+            kind=kind,
+            cause=cause,
+            acts=kind in allowed,
+            already=(pod, kind) in earlier,
+        )
+        for pod, kind, cause in _taken(then, allowed)
+    ]
+    return squeezes, victims
+
+
+def _limit(seen: Preview, strategy: Strategy) -> int | None:
+    if seen.allowance is None:
+        return None
+    return suppression.settled_millicores(seen.allowance.total, by_quota=strategy.by_quota)
+
+
+def _taken(seen: Preview, allowed: Collection[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield pod, kind and cause. As on a node, only the first kind that may act serves each resource."""
+    served = set()
+    for demand in seen.demands:
+        if demand.kind in allowed:
+            if (of_memory := demand.kind in MEMORY_KINDS) in served:
+                continue
+            served.add(of_memory)
+        for pod in demand.victims:
+            yield pod.key, demand.kind.value, demand.message

@@ -1,0 +1,91 @@
+"""A large cluster's pods, as far as capacity and protection depend on them.
+
+The replicas of a workload share one `Shape`, so that it is held and worked out only once.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from cotenant.api import keys
+from cotenant.api.objects import Object
+from cotenant.inspection.survey import Survey
+from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
+from cotenant.kube.resources import PODS
+from cotenant.policy import eviction_rules
+from cotenant.policy.admission import CONTAINER_LISTS
+from cotenant.policy.capacity import ACTIVE_PHASES, Tenant, tenant
+from cotenant.policy.lending_records import POD_SCHEMA, POD_SELECTOR, spec_object
+from cotenant.policy.node.facts import PodFacts, pod_facts
+
+_OUR_LABELS = "koordinator.sh/"
+_METADATA = {"deletionTimestamp": (9, "optional bytes"), "annotations": (12, "map<string, string>")}
+_KIND = SlimKind("Pod", {**POD_SCHEMA, "Metadata": {**POD_SCHEMA["Metadata"], **_METADATA}})
+
+
+@dataclass(eq=False)
+class Shape:
+    object: Object
+    active: bool
+
+    @cached_property
+    def tenant(self) -> Tenant:
+        return tenant(self.object)
+
+    @cached_property
+    def facts(self) -> PodFacts:
+        return pod_facts(self.object)
+
+
+class Pod(NamedTuple):
+    namespace: str
+    name: str
+    node: str
+    shape: Shape
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def facts(self) -> PodFacts:
+        """Its key stands for its UID, since a NodeMetric knows pods by name."""
+        return replace(self.shape.facts, namespace=self.namespace, name=self.name, uid=self.key)
+
+
+async def read_pods(
+    survey: Survey, *, without: str, labels: str | None = None
+) -> Mapping[str, list[Pod]] | None:
+    """Return each node's pods that have not finished."""
+    shapes: dict[object, Shape] = {}
+
+    def keep(pod: Any) -> Pod:
+        metadata, spec, node = pod.metadata, pod.spec, pod.spec.nodeName
+        spec.ClearField("nodeName")
+        ours = {key: metadata.labels[key] for key in sorted(metadata.labels) if key.startswith(_OUR_LABELS)}
+        noted = metadata.annotations
+        rules = {key: noted[key] for key in eviction_rules.ANNOTATIONS if key in noted}
+        leaving, active = metadata.HasField("deletionTimestamp"), pod.status.phase in ACTIVE_PHASES
+        identity = (spec.SerializeToString(), tuple(ours.items()), tuple(rules.items()), leaving, active)
+        if identity not in shapes:
+            common = {"name": "", "labels": ours, "annotations": rules, "deletionTimestamp": leaving}
+            shapes[identity] = Shape({"metadata": common, "spec": _spec(spec)}, active)
+        return Pod(metadata.namespace, metadata.name, node, shapes[identity])
+
+    decoder = ProtobufDecoder(_KIND, keep)
+    pods = await survey.list(PODS, decoder, without=without, fields=POD_SELECTOR, labels=labels)
+    if pods is None:
+        return None
+    by_node = defaultdict(list)
+    for pod in pods.values():
+        by_node[pod.node].append(pod)
+    return by_node
+
+
+def _spec(message: Any) -> Object:
+    """Containers' names are not read, and any distinct ones will do."""
+    spec = spec_object(message, ("cpu", "memory", *keys.LENT_RESOURCES))
+    for field in CONTAINER_LISTS:
+        spec[field] = [each | {"name": f"{field}-{index}"} for index, each in enumerate(spec[field])]
+    return spec
