@@ -68,6 +68,18 @@ def test_a_kata_pod_has_room_for_guest_and_overhead_and_keeps_its_quota():
     assert both_ways(pod, "kata-other", context)[""] == ("434600", "max")
 
 
+def test_a_batch_pod_outside_the_suppressed_tier_keeps_its_quota():
+    by_quota = read_settings(
+        {"resourceUsedThresholdWithBE": {"enable": True, "cpuSuppressPolicy": "cfsQuota"}}
+    )
+    context = Context(by_quota, NodeFacts(), Choices())
+    proxy = {"name": "proxy", "resources": {"requests": {"cpu": "100m"}}}
+    for others, quota in (([], "max 100000"), ([proxy], "100000 100000")):
+        pod = batch_pod("job", containers=[container("main", 1000), *others])
+        plan = plan_pod(pod_facts(pod), None, context)
+        assert (plan.pod.values["cpu.max"], plan.containers["main"].values["cpu.max"]) == (quota, quota)
+
+
 def test_a_sidecar_is_protected_and_an_init_container_is_not():
     resources = {"requests": {"memory": "2Mi"}}
     init = [

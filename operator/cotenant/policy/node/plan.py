@@ -103,12 +103,17 @@ def plan_tiers(pods: Iterable[PodPlan], context: Context) -> dict[str, Values]:
     return tiers
 
 
+def is_quota_lifted(pod: PodFacts, context: Context) -> bool:
+    """The tier's quota can take the place of a Batch pod's own only if the pod is in that tier."""
+    return context.settings.protection.by_quota and pod.kube_class == KubeClass.BEST_EFFORT
+
+
 def _plan_limits(
     pod: PodFacts, kata: str | None, context: Context
 ) -> tuple[CgroupPlan, dict[str, CgroupPlan]]:
     # Kata sizes its VM by the quota, so there it is neither normalized nor lifted.
     ratio = Fraction(1) if kata else context.node.cpu_ratio
-    lifted = context.settings.protection.by_quota and not kata
+    lifted = is_quota_lifted(pod, context) and not kata
 
     def batch(figures: BatchFigures) -> CgroupPlan:
         figures = replace(figures, cpu_limit=None) if lifted else figures

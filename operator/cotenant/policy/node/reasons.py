@@ -11,7 +11,7 @@ from cotenant.api.memory_policy import parse_policy
 from cotenant.policy.fields import flatten
 from cotenant.policy.node import core_sched, limits, numa
 from cotenant.policy.node.facts import PodFacts
-from cotenant.policy.node.plan import CLASS_OF_TIER, Context, PodPlan
+from cotenant.policy.node.plan import CLASS_OF_TIER, Context, PodPlan, is_quota_lifted
 from cotenant.policy.node.settings import ATTRIBUTES, CLASS_FIELDS, MemorySettings, settings_class
 from cotenant.policy.qos import QoS, effective_qos
 
@@ -87,7 +87,7 @@ def pod_reason(name: str, pod: PodFacts, plan: PodPlan, context: Context, *, who
         qos = settings_class(effective_qos(pod.labels, pod.kube_class))
         return configured(rule, _class_field(qos, f"memoryQOS.{field}"), context)
     if name == files.CPU_MAX and not plan.kata_handler:
-        if limits.is_batch(pod) and context.settings.protection.by_quota:
+        if limits.is_batch(pod) and is_quota_lifted(pod, context):
             return configured("lifted: the tier's quota holds Batch pods", _SUPPRESS_POLICY, context)
         if context.node.cpu_ratio > 1:
             rule = f"the CPU limit over the node's ratio, {float(context.node.cpu_ratio):g}"
