@@ -166,6 +166,14 @@ class Protected:
         pod = self._pods[running.sandbox.uid]
         self._tell(pod | {"metadata": pod["metadata"] | {"deletionTimestamp": "2030-01-01T00:00:00Z"}})
 
+    def resize(self, running, name, resources):
+        pod = self._pods[running.sandbox.uid]
+        containers = [
+            each | {"resources": resources} if each["name"] == name else each
+            for each in pod["spec"]["containers"]
+        ]
+        self._tell(pod | {"spec": pod["spec"] | {"containers": containers}})
+
     def remove(self, running):
         pod = self._pods.pop(running.sandbox.uid)
         self.host.uses.pop(running.cgroup)

@@ -194,3 +194,16 @@ def test_a_kernel_without_burst_says_so(protected, name, expected):
     node = protected(host={"files": {"cpu.max.burst": None}})
     start(node, annotations={ANNOTATION: json.dumps({"policy": name})})
     assert node.rounds().verdicts["cpuBurst"][:2] == expected
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_resize_to_the_raised_quota_is_not_taken_back(protected, version):
+    node = protected(policy("cfsQuotaBurstOnly"), host={"version": version})
+    web = start(node)
+    node.host.throttled = {web.cgroups["main"]}
+    node.rounds(10)
+    assert held(node, web, "cpu.max") == (300000, 100000, 400000)
+    node.resize(web, "main", ONE_CORE | {"limits": {"cpu": "3"}})
+    node.host.throttled, node.host.system = set(), (8, 0)
+    node.rounds(12)
+    assert (held(node, web, "cpu.max"), node.journal.record.adjusted) == ((300000, 100000, 400000), {})

@@ -173,8 +173,10 @@ class Burster:
     def _quota(self, each: _Container) -> tuple[str, str, int, int] | None:
         """Return the file's text and the one under ours, then both as numbers. None without a quota."""
         text = read(each.quota_path) or ""
-        original = self._ledger.underlying(each.cgroup, files.CPU_MAX, text)
         current = quota_us(text)
+        # A resize to the very quota that we have raised it to leaves no trace in the file.
+        as_planned = current == each.planned_us
+        original = text if as_planned else self._ledger.underlying(each.cgroup, files.CPU_MAX, text)
         base = current if original is text else quota_us(original)
         return (text, original, current, base) if current and base else None
 
