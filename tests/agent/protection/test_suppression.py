@@ -269,3 +269,16 @@ def test_an_observer_changes_nothing_and_logs_once(protected, caplog, spec):
     suppressed = "cpu.max" if spec is BY_QUOTA else "cpuset.cpus"
     told = [suppressed, "cpu.max.burst", "vm.watermark_scale_factor"]
     assert sorted(record.file for record in caplog.records) == sorted(told)
+
+
+@pytest.mark.parametrize(
+    ("padding", "expected"),
+    [pytest.param(0, "2-3", id="its two cores"), pytest.param(20_000, "0-1", id="none if oversized")],
+)
+def test_a_pod_that_claims_every_cpu_does_not_end_suppression(protected, padding, expected):
+    node = protected(BY_CPUSET, host={"cpus": paired_cpus(4)})
+    claim = {"scheduling.koordinator.sh/resource-status": '{"cpuset": "0-8191"}' + " " * padding}
+    labels, resources = {"koordinator.sh/qosClass": "LSE"}, {"requests": {"cpu": "2"}}
+    node.run(service_pod("greedy", labels=labels, annotations=claim, resources=resources), cores=2)
+    node.rounds(2)
+    assert node.tier("cpuset.cpus") == expected

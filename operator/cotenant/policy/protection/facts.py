@@ -1,5 +1,6 @@
 """What protection needs to know of a pod and of its node, beyond what the rest of the agent keeps."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -17,6 +18,8 @@ from cotenant.policy import eviction_rules
 from cotenant.policy.batch import pod_figures
 from cotenant.policy.protection.settings import BurstAnnotation, read_burst_annotation
 from cotenant.policy.requests import pod_requests
+
+MAX_RESOURCE_STATUS_CHARS = 16384
 
 _LABELS = (keys.QOS_CLASS, keys.PRIORITY_CLASS, keys.SUB_PRIORITY, keys.EVICTION_ENABLED)
 _MID_RESOURCES = (keys.MID_CPU, keys.MID_MEMORY)
@@ -63,14 +66,16 @@ def standing_of(pod: Object, batch: BatchSpec) -> Standing:
     requests, figures = pod_requests(spec), pod_figures(batch)
     lent = {keys.BATCH_CPU: figures.cpu_request, keys.BATCH_MEMORY: figures.memory_request}
     lent |= {name: int(requests.get(name, 0)) for name in _MID_RESOURCES}
+    cores = requests.get("cpu", 0)
     return Standing(
         priority=spec.get("priority"),
         labels={key: labels[key] for key in _LABELS if key in labels},
         annotations={key: annotations[key] for key in eviction_rules.ANNOTATIONS if key in annotations},
         leaving=bool(pod["metadata"].get("deletionTimestamp")),
-        cpu_request=int(requests.get("cpu", 0) * 1000),
+        cpu_request=int(cores * 1000),
         lent_requests={name: amount for name, amount in lent.items() if amount > 0},
-        pinned_cpus=_pinned_cpus(annotations.get(keys.RESOURCE_STATUS)),
+        # Any author can write the annotation, and so must get no more by it than the scheduler has granted.
+        pinned_cpus=_pinned_cpus(annotations.get(keys.RESOURCE_STATUS))[: max(math.ceil(cores), 1)],
         burst=read_burst_annotation(annotations.get(keys.CPU_BURST)),
     )
 
@@ -113,8 +118,10 @@ def _system_cpus(text: str, *, node: str) -> tuple[int, ...]:
 
 
 def _pinned_cpus(text: str | None) -> tuple[int, ...]:
+    if not text or len(text) > MAX_RESOURCE_STATUS_CHARS:
+        return ()
     try:
-        cpuset = msgspec.json.decode(text or "{}", type=_ResourceStatus).cpuset
+        cpuset = msgspec.json.decode(text, type=_ResourceStatus).cpuset
         return parse_id_list(cpuset, highest=HIGHEST_CPU)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return ()
