@@ -79,7 +79,7 @@ agent:
   resources:
     requests: {cpu: 50m, memory: 96Mi}
     limits: {memory: 256Mi}
-  # Let `schedIdle` set cpu.idle. A busy node can starve such pods completely.
+  # Let `schedIdle` set cpu.idle. A kubelet cannot restart while it is set, and a busy node can starve such pods.
   allowCpuIdle: false
   # Mount the node's /proc/sys/kernel and /sys/kernel for writing, as `schedFeatures` and the Anolis fields of
   # system-config need. They hold far more than those. Unset the fields before you turn this off again.

@@ -132,3 +132,16 @@ def test_cpu_idle_needs_the_charts_consent_and_its_weight_comes_back(make_rig, a
     assert rig.feature("schedIdle") == (("Enforced", "Applied") if allowed else ("Unsupported", "NotAllowed"))
     rig.set_spec({})
     assert rig.round() == ([(tier, "cpu.idle", "0"), (tier, "cpu.shares", "1")] if allowed else [])
+
+
+def test_an_agent_that_stops_leaves_no_idle_tier_and_the_next_sets_it_again(make_rig):
+    idle = {"beClass": {"cpuQOS": {"enable": True, "schedIdle": 1}}}
+    rig = make_rig({"resourceQOSStrategy": CORE_SCHED["resourceQOSStrategy"] | idle}, allow_cpu_idle=True)
+    tier = rig.host.tiers["besteffort"]
+    rig.run(batch_pod("job"))
+    rig.round()
+    rig.writes.clear()
+    rig.rounds.leave()
+    assert rig.writes == [(tier, "cpu.idle", "0"), (tier, "cpu.shares", "1")]
+    rig.restart()
+    assert rig.round() == [(tier, "cpu.idle", "1")]

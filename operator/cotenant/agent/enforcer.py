@@ -138,6 +138,13 @@ class Enforcer:
         found = [(check, current) for check in checks if (current := self._read(check)) is not None]
         self._write(self._record(found))
 
+    def undo(self, name: str) -> None:
+        """Put one file back in every cgroup, planned or not. For when the rounds have ended."""
+        with self._journal.view() as record:
+            keys = [(cgroup, name) for cgroup, changes in record.files.items() if name in changes]
+        refused = self._write([write for key in keys for write in self._undoing(*key)])
+        self._forget([key for key in keys if key not in refused])
+
     def expected(self, target: Target) -> dict[str, FileChange]:
         """Return the journal's entries for values that the runtime will write for us, over `target.originals`."""
         return {

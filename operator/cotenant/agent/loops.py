@@ -114,7 +114,7 @@ class Loops:
         return answer
 
     async def run(self) -> None:
-        """Run until cancelled. That undoes nothing: the next agent carries on from the journal."""
+        """Run until cancelled. That undoes only cpu.idle: the next agent carries on from the journal."""
         state, cluster, stopping = self._state, self._cluster, threading.Event()
         cluster.pods.add_handler(state.inventory.on_pod)
         cluster.runtime_classes.add_handler(state.inventory.on_runtime_class)
@@ -142,6 +142,8 @@ class Loops:
             stopping.set()
             self._round_worker.shutdown(cancel_futures=True)
             self._hook_worker.shutdown(cancel_futures=True)
+            if state.acting:
+                self._rounds.leave()
 
     async def _await_api_server(self) -> None:
         await self._cluster.wait_synced()

@@ -114,6 +114,10 @@ class Rounds:
         )
         return Outcome(planned=self._planned, usage=self._usage, findings=findings, notices=self._notices)
 
+    def leave(self) -> None:
+        """A kubelet cannot restart under an idle tier, and with no agent nothing could switch that off."""
+        self.enforcer.undo(files.CPU_IDLE)
+
     def _replan(self, situation: Situation, journaled: Journaled) -> None:
         released = frozenset(self._journal.record.released)
         planned = self._planned = self._planner.plan(situation.pods, situation.context, released)
