@@ -63,6 +63,8 @@ def test_figures(limits, figures):
         {THEIRS: '{"containers": {"main": {"limits": {"kubernetes.io/batch-cpu": "lots"}}}}'},
         {THEIRS: '{"x":' + "[" * 100_000 + "]" * 100_000 + "}"},
         {THEIRS: " " * 300_000 + "{}"},
+        {THEIRS: json.dumps({"containers": {f"c{n}": {"limits": {CPU: n}} for n in range(257)}})},
+        {OURS: json.dumps({"initContainers": [{"name": f"c{n}"} for n in range(257)]})},
         {OURS: '{"version": 2}'},
         {OURS: '{"initContainers": [{}]}'},
         {OURS: '{"overhead": {"cpu": "1e999"}}'},

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 
@@ -19,6 +19,7 @@ from cotenant.api.quantity import InvalidQuantity, parse_quantity
 
 BATCH_SPEC = "cotenant.dev/batch-spec"
 MAX_ANNOTATION_CHARS = 256 * 1024  # All that a pod's annotations may hold together.
+MAX_ANNOTATED_CONTAINERS = 256  # An agent keeps each for the pod's life, whether it exists or not.
 
 # The kernel takes no larger quota or byte count, and no machine could reach either.
 _MOST_MILLICORES = 2**44 // 100
@@ -123,6 +124,9 @@ def batch_quantities(resources: Mapping[str, Any] | None) -> dict[str, str]:
     }
 
 
+_FEW = msgspec.Meta(max_length=MAX_ANNOTATED_CONTAINERS)
+
+
 class _Lists(msgspec.Struct):
     requests: dict[str, str | int | float] | None = None
     limits: dict[str, str | int | float] | None = None
@@ -134,12 +138,12 @@ class _InitContainer(_Lists, kw_only=True):
 
 
 class _Theirs(msgspec.Struct):
-    containers: dict[str, _Lists] | None = None
+    containers: Annotated[dict[str, _Lists], _FEW] | None = None
 
 
 class _Ours(msgspec.Struct, rename="camel"):
     version: Literal[1] = 1
-    init: list[_InitContainer] = msgspec.field(default_factory=list, name="initContainers")
+    init: Annotated[list[_InitContainer], _FEW] = msgspec.field(default_factory=list, name="initContainers")
     overhead: dict[str, str] = msgspec.field(default_factory=dict)
     kata_handler: str | None = None
 
