@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from cotenant.api import keys
 from cotenant.api.batch_spec import BatchFigures, BatchSpec
+from cotenant.api.cgroup_files import CFS_PERIOD_US
 from cotenant.api.quantity import parse_amounts
 from cotenant.policy.requests import pod_totals
 
-CFS_PERIOD_US = 100_000
 SMALLEST_QUOTA_US = 1000  # The kernel takes no less.
 
 

@@ -10,10 +10,9 @@ from cotenant.policy.qos import KubeClass, QoS, declared_qos, priority_value
 
 _MAX_POLICY_CHARS = 4096
 _SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
-_MIRROR_POD = "kubernetes.io/config.mirror"
 
 # The annotations that `why_spared` reads.
-ANNOTATIONS = (keys.EVICTION_POLICY, _MIRROR_POD)
+ANNOTATIONS = (keys.EVICTION_POLICY, keys.MIRROR_POD)
 
 _BE_KINDS = (EvictionKind.BE_MEMORY, EvictionKind.BE_CPU)
 _NEEDED_FIELDS = {
@@ -53,7 +52,7 @@ def why_spared(
     """Return why this kind may not take the pod, or None if it may. `priority` is the pod's spec.priority."""
     if not is_configured(kind, strategy):
         return f"the node's NodeSLO does not turn {kind} on"
-    if _MIRROR_POD in annotations:
+    if keys.MIRROR_POD in annotations:
         return "it is a static pod, which an eviction does not stop"
     if (priority or 0) >= _SYSTEM_CRITICAL_PRIORITY:
         return "it has a system-critical priority"

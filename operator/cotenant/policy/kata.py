@@ -7,7 +7,8 @@ names take their place, and they must be there before the sandbox is, because NR
 from collections.abc import Collection
 
 from cotenant.api.batch_spec import BatchSpec
-from cotenant.policy.batch import CFS_PERIOD_US, cfs_quota_us, pod_figures
+from cotenant.api.cgroup_files import CFS_PERIOD_US
+from cotenant.policy.batch import cfs_quota_us, pod_figures
 
 SANDBOX_CPU_PERIOD = "io.kubernetes.cri.sandbox-cpu-period"
 SANDBOX_CPU_QUOTA = "io.kubernetes.cri.sandbox-cpu-quota"

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable
 
 from cotenant.api import keys
-from cotenant.policy.batch import CFS_PERIOD_US, cfs_quota_us
+from cotenant.api.cgroup_files import CFS_PERIOD_US
+from cotenant.policy.batch import cfs_quota_us
 from cotenant.policy.capacity import Sum, Term
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.limits import whole_pod
