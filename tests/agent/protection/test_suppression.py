@@ -267,7 +267,7 @@ def test_an_observer_changes_nothing_and_logs_once(protected, caplog, spec):
     assert (settings(node), node.journal.record.adjusted, node.journal.record.system) == (before, {}, {})
     assert (node.host.root / "proc/sys/vm/watermark_scale_factor").read_text() == "10\n"
     suppressed = "cpu.max" if spec is BY_QUOTA else "cpuset.cpus"
-    told = [suppressed, "cpu.max.burst", "vm.watermark_scale_factor"]
+    told = [suppressed, "cpu.max.burst", "cpu.max.burst", "vm.watermark_scale_factor"]  # Container and pod.
     assert sorted(record.file for record in caplog.records) == sorted(told)
 
 
