@@ -94,3 +94,21 @@ def test_an_oversized_object_is_refused_before_it_has_come():
 def test_an_endless_line_is_refused():
     with pytest.raises(BadResponse, match="larger than 16 MiB"):
         JSON.events(bytearray(17 << 20))
+
+
+def test_one_deeply_nested_object_hides_neither_itself_nor_the_others():
+    deep = b'{"a":[' * 4900 + b'"]}\\""' + b"]}" * 4900
+    odd = b'{"metadata":{"name":"odd","resourceVersion":"8"},"free":%s,"last":"[{\\\\"}' % deep
+    plain = json.dumps(PODS[0]).encode()
+    decoder = JsonDecoder(lambda obj: obj.get("last"))
+    page = decoder.page()
+    page.feed(b'{"metadata":{"resourceVersion":"9"},"items":[%s,%s]}' % (odd, plain))
+    stream = b"".join(b'{"type":"ADDED","object":%s}\n' % each for each in (odd, plain))
+
+    for events in (page.finish(), decoder.events(bytearray(stream))[0]):
+        assert [(key, decoder.record(body)) for _, key, _, body in events] == [("odd", "[{\\"), ("ns/a", None)]
+
+
+def test_deep_nesting_that_never_ends_is_refused():
+    with pytest.raises(BadResponse):
+        read_page(JSON, [b'{"metadata":{"resourceVersion":"9"},"items":[' + b"[" * 100_000])

@@ -1,5 +1,6 @@
 """Reading an API server's answers within limits."""
 
+import re
 from typing import Any, TypeVar
 
 import aiohttp
@@ -12,7 +13,10 @@ MIB = 1 << 20
 MAX_JSON_BYTES = 256 * MIB  # A page of 500 objects of 500 KiB each.
 MAX_REFUSAL_BYTES = 64 << 10
 MAX_RETRY_AFTER_SECONDS = 300
+MAX_JSON_DEPTH = 200
 PROTOBUF_MAGIC = b"k8s\0"
+
+_TEXT_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
 
 T = TypeVar("T")
 
@@ -32,9 +36,29 @@ class Status(msgspec.Struct):
 
 def decode_json(content: Any, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(content, type=shape)
+        try:
+            return msgspec.json.decode(content, type=shape)
+        except RecursionError:
+            # A free-form field may nest 10,000 levels deep. That must not hide the rest of its list or watch.
+            return msgspec.json.decode(_without_depths(bytes(content)), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadResponse(f"the answer is not the JSON of an API server: {error}") from None
+
+
+def _without_depths(content: bytes) -> bytes:
+    """Put null in place of each list or map that lies deeper than MAX_JSON_DEPTH."""
+    kept, start, depth = [], 0, 0
+    for token in _TEXT_OR_BRACKET.finditer(content):
+        if token[1]:
+            depth += 1
+            if depth == MAX_JSON_DEPTH + 1:
+                kept += [content[start : token.start()], b"null"]
+                start = len(content)
+        elif token[2]:
+            depth -= 1
+            if depth == MAX_JSON_DEPTH:
+                start = token.end()
+    return b"".join([*kept, content[start:]])
 
 
 async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
