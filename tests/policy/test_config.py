@@ -217,3 +217,11 @@ def test_json_and_yaml_agree_and_what_is_accepted_fits_the_model(key, data):
         understood = result.good[key].document
         assert model.model_validate(understood, strict=True).model_dump(exclude_unset=True) == understood
         assert plan_nodeslo(result.good, NODE, {}).mistakes == []
+
+
+def test_a_key_that_has_slipped_into_binary_data_keeps_its_last_good_value():
+    last_good = {"cpu-burst-config": '{"clusterStrategy": {"policy": "auto"}}'}
+    in_force = config_in_force({}, last_good, ["cpu-burst-config"])
+    assert in_force.keys["cpu-burst-config"].cluster["policy"] == "auto"
+    assert in_force.last_good == last_good
+    assert [error.cause for error in in_force.check.errors] == ["it is under binaryData, which is not read"]

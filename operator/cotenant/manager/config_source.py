@@ -44,7 +44,7 @@ class ConfigSource:
         if self._in_force is None or changed:
             last_good = self._in_force.last_good if self._in_force else stored
             self._in_force, self._config_map = (
-                config_in_force(config_map.get("data", {}), last_good),
+                config_in_force(config_map.get("data", {}), last_good, config_map.get("binaryData", ())),
                 config_map,
             )
             self._first_overlap.clear()

@@ -11,8 +11,7 @@ from cotenant.api.memory_policy import PREFIXES, container_of, is_policy_key, pa
 from cotenant.api.objects import Object, annotations_of
 from cotenant.policy.admission import containers_of
 from cotenant.policy.class_rules import class_errors
-from cotenant.policy.config import ConfigCheck, Finding, check_config
-from cotenant.policy.config_keys import CONFIG_KEYS
+from cotenant.policy.config import ConfigCheck, check_config
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,13 +73,4 @@ def check_config_map(config_map: Object, old_config_map: Object | None = None) -
 
 
 def read_config_map(config_map: Object) -> ConfigCheck:
-    check = check_config(config_map.get("data") or {})
-    # `kubectl create configmap --from-file` puts a UTF-16 file there, and its key would count as absent.
-    check.errors += [
-        Finding(
-            key, "", "it is under binaryData, which is not read", "save it as UTF-8 and put it under data"
-        )
-        for key in config_map.get("binaryData") or ()
-        if key in CONFIG_KEYS
-    ]
-    return check
+    return check_config(config_map.get("data") or {}, config_map.get("binaryData") or ())

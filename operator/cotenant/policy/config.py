@@ -1,6 +1,6 @@
 """Understanding the ConfigMap: what each key says, and every mistake in it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,12 +60,16 @@ class ConfigCheck:
     warnings: list[Finding] = field(default_factory=list)
 
 
-def check_config(data: Mapping[str, str]) -> ConfigCheck:
+def check_config(data: Mapping[str, str], binary_keys: Collection[str] = ()) -> ConfigCheck:
+    """`binary_keys` are those under the ConfigMap's binaryData."""
     check = ConfigCheck()
     for name, key in CONFIG_KEYS.items():
         errors: list[Problem] = []
         warnings: list[Problem] = []
         understood = _read_key(key, data.get(name), errors, warnings)
+        if name in binary_keys:  # `kubectl create configmap --from-file` puts a UTF-16 file there.
+            cause = "it is under binaryData, which is not read"
+            errors.append(Problem("", cause, "save it as UTF-8 and put it under data"))
         if not errors:
             check.good[name] = understood
         for findings, problems in ((check.errors, errors), (check.warnings, warnings)):

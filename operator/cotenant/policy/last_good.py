@@ -1,6 +1,6 @@
 """Which text of each key is in force: the ConfigMap's if it is good, and otherwise the last good one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from cotenant.policy.config import ConfigCheck, KeyConfig, check_config
@@ -14,8 +14,10 @@ class ConfigInForce:
     last_good: dict[str, str]  # To store. It is the user's own text, so that any later release can read it.
 
 
-def config_in_force(data: Mapping[str, str], last_good: Mapping[str, str]) -> ConfigInForce:
-    check = check_config(data)
+def config_in_force(
+    data: Mapping[str, str], last_good: Mapping[str, str], binary_keys: Collection[str] = ()
+) -> ConfigInForce:
+    check = check_config(data, binary_keys)
     kept = {name: last_good[name] for name in CONFIG_KEYS if name not in check.good and name in last_good}
     fallbacks = {name: config for name, config in check_config(kept).good.items() if name in kept}
     good = {name: data[name] for name in check.good if name in data}
