@@ -35,8 +35,10 @@ class NodeSLOCache:
         return msgspec.json.decode(entry[1]) if entry else None
 
     def store(self, nodeslo: Object) -> Object:
-        """Keep what the server has just answered."""
-        self._entries[nodeslo["metadata"]["name"]] = _entry(nodeslo)
+        """Keep the answer to a write, unless the watch has outrun it with somebody's later edit."""
+        name, entry = nodeslo["metadata"]["name"], _entry(nodeslo)
+        if entry[0] >= self._entries.get(name, (-1,))[0]:
+            self._entries[name] = entry
         return nodeslo
 
     def forget(self, name: str) -> None:
@@ -55,12 +57,12 @@ class NodeSLOCache:
             return
         self.on_change(name)
 
-    async def refresh(self, name: str) -> Object | None:
+    async def refresh(self, name: str) -> None:
+        """Take the server's word, even for a lower version: its etcd may have been restored."""
         try:
-            return self.store(await self._client.get(NODE_SLOS, name))
+            self._entries[name] = _entry(await self._client.get(NODE_SLOS, name))
         except NotFound:
             self.forget(name)
-            return None
 
     async def relist(self) -> None:
         """Catch up with what kopf cannot tell: deletions during a gap, and an etcd restored from a backup."""
