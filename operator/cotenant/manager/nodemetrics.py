@@ -8,13 +8,15 @@ from cotenant.api.objects import Object
 from cotenant.kube.client import Client
 from cotenant.kube.errors import NotFound
 from cotenant.kube.events import Events
-from cotenant.kube.queue import WorkQueue
+from cotenant.kube.queue import Stalled, WorkQueue
 from cotenant.kube.resources import NODE_METRICS, NODES
 from cotenant.manager.alarms import Echoes
 from cotenant.manager.lending_view import LendingView, node_reference
 from cotenant.policy.config import KeyConfig
+from cotenant.policy.fields import differing, flatten, show_path
 from cotenant.policy.lending_records import MetricRecord, NodeRecord
 from cotenant.policy.lending_settings import DEFAULT_SPEC, lending_settings, nodemetric_spec
+from cotenant.policy.nodeslo_report import listing
 from cotenant.policy.overrides import FIELD_MANAGER
 
 WORKERS = 8
@@ -86,10 +88,15 @@ class NodeMetricController:
         WRITES.inc()
         with self._echoes.expecting(node.name):
             if exists:
-                await self._client.patch(NODE_METRICS, node.name, body, field_manager=FIELD_MANAGER)
+                stored = await self._client.patch(NODE_METRICS, node.name, body, field_manager=FIELD_MANAGER)
             else:
                 kind: Object = {"apiVersion": NODE_METRICS.api_version, "kind": NODE_METRICS.kind}
-                await self._client.create(NODE_METRICS, kind | body, field_manager=FIELD_MANAGER)
+                stored = await self._client.create(NODE_METRICS, kind | body, field_manager=FIELD_MANAGER)
+            if lost := differing(flatten(stored.get("spec") or {}), flatten(spec)):
+                fields = listing(show_path(("spec", *path)) for path in lost)
+                message = f"The API server drops or changes {fields}; upgrade the NodeMetric CRD"
+                self._events.warn(node_reference(node), "FieldRefused", message)
+                raise Stalled
 
     async def _delete_if_node_is_gone(self, name: str, live: MetricRecord) -> None:
         try:
