@@ -6,7 +6,7 @@ from typing import Generic, NoReturn, TypeVar
 import msgspec
 
 from cotenant.kube.client import Client
-from cotenant.kube.errors import NotFound, Unreachable
+from cotenant.kube.errors import ApiError, NotFound, Unreachable
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.resources import Resource
 
@@ -37,8 +37,10 @@ class Lookup(Generic[R]):
                 found = await self._client.get(self._records.resource, name)
         except (NotFound, ValueError):  # The latter for a name that no object can have.
             return None
-        except (Unreachable, TimeoutError):
-            if cached is None:
+        except (ApiError, TimeoutError) as error:
+            if cached is not None:
+                return cached
+            if isinstance(error, Unreachable | TimeoutError):
                 raise Unreachable("the API server did not answer in time") from None
-            return cached
+            raise
         return self._decoder.record(msgspec.Raw(msgspec.json.encode(found)))
