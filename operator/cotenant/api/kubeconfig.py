@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import re
 from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -12,6 +13,8 @@ from cotenant.api.manifests import decode
 from cotenant.api.objects import Object
 
 MAX_URL_CHARS = 512
+
+_HOST = re.compile(r"(?=.{1,254}$)[-\w:]{1,63}(\.[-\w:]{1,63})*\.?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -54,14 +57,15 @@ class Context:
 
     def access(self) -> Access:
         """Return what the entries hold themselves. Files and programs that they name are not used."""
-        token = self.text(self.user, "token").strip()
-        if not (token.isascii() and token.isprintable()):
-            raise self.invalid("token", "has a character that no token has", "put it on one line")
+        token = self.checked_token("token", self.text(self.user, "token"))
+        server_name = self.text(self.cluster, "tls-server-name")
+        if server_name and not _HOST.fullmatch(server_name):
+            raise self.invalid("tls-server-name", "is not a host's name", "write one such as api.example.com")
         return Access(
             source=self.source,
             server=self._url("server"),
             namespace=self.namespace,
-            tls_server_name=self.text(self.cluster, "tls-server-name"),
+            tls_server_name=server_name,
             insecure=self.cluster.get("insecure-skip-tls-verify") is True,
             proxy_url=self._url("proxy-url") if self.cluster.get("proxy-url") else "",
             authority=self._data(self.cluster, "certificate-authority-data"),
@@ -72,6 +76,12 @@ class Context:
 
     def invalid(self, name: str, cause: str, remedy: str) -> InvalidField:
         return InvalidField(obj=self.source, field=name, cause=cause, remedy=remedy)
+
+    def checked_token(self, name: str, text: str) -> str:
+        token = text.strip()
+        if not (token.isascii() and token.isprintable()):
+            raise self.invalid(name, "has a character that no token has", "put it on one line")
+        return token
 
     def text(self, entry: Object, name: str) -> str:
         value = entry.get(name) or ""

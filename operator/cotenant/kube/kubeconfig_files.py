@@ -18,7 +18,7 @@ _UNSUPPORTED_FIELDS = ("as", "as-uid", "as-groups", "as-user-extra", "username",
 def access_from_files(paths: Sequence[Path], name: str | None) -> tuple[Access, Callable[[], Access] | None]:
     """Return the access of a context and, if its credentials can change, a function that renews it."""
     source = os.pathsep.join(map(str, paths))
-    present = [path for path in paths if path.exists()] or list(paths)
+    present = [path for path in paths if os.path.exists(path)] or list(paths)
     context = select_context(_merge(present), name, source=source)
     for field in _UNSUPPORTED_FIELDS:
         if context.user.get(field):
@@ -53,11 +53,12 @@ def _with_files(context: Context) -> Access:
         return _read(Path(entry[field]), context.source, field) if entry.get(field) else b""
 
     access = context.access()
+    token = context.checked_token("tokenFile", read(context.user, "tokenFile").decode(errors="replace"))
     return access.with_(
         authority=access.authority or read(context.cluster, "certificate-authority"),
         certificate=access.certificate or read(context.user, "client-certificate"),
         key=access.key or read(context.user, "client-key"),
-        token=read(context.user, "tokenFile").decode(errors="replace").strip() or access.token,
+        token=token or access.token,
     )
 
 
@@ -67,7 +68,13 @@ def _with_plugin(access: Access, paths: Sequence[Path], name: str | None) -> Acc
 
     load_kube_config: Callable[..., None] = config.load_kube_config
     loaded: Any = client.Configuration()
-    load_kube_config(os.pathsep.join(map(str, paths)), name, client_configuration=loaded)
+    # kubectl passes over an empty file, and this library does not.
+    files = [str(path) for path in paths if _read(path, access.source, "kubeconfig").strip()]
+    try:
+        load_kube_config(os.pathsep.join(files), name, client_configuration=loaded)
+    except Exception as error:  # They have no common class, and their texts can quote a credential.
+        cause = f"its plugin could not be used ({type(error).__name__})"
+        raise access.invalid("user", cause, "log in, and check that kubectl works") from None
     if header := next(iter(loaded.api_key.values()), None):
         return access.with_(token=header.removeprefix("Bearer "))
     if loaded.cert_file:
