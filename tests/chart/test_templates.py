@@ -193,3 +193,8 @@ def test_every_value_is_in_the_manual():
     assert [
         name for name in values if f"`{name}`" not in manual and f"`*.{name.partition('.')[2]}`" not in manual
     ] == []
+
+
+def test_an_empty_list_of_field_managers_leaves_only_kubectls_edits_lasting():
+    arguments = pod_specs({"manager": {"userFieldManagers": []}})["manager"]["containers"][0]["args"]
+    assert [each for each in arguments if "field-manager" in each] == ["--user-field-manager=kubectl"]

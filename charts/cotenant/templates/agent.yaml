@@ -7,7 +7,7 @@ cluster:
   - {apiGroups: [slo.koordinator.sh], resources: [nodemetrics], verbs: [get, list, watch]}
   # Whatever it may write must be listed in agent-policy.yaml too.
   - {apiGroups: [slo.koordinator.sh], resources: [nodeslos/status, nodemetrics/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- end }}
 {{- end }}
 

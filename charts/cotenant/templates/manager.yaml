@@ -2,7 +2,8 @@
 {{- if .Values.observeOnly }}
 - --observe-only
 {{- end }}
-{{- range .Values.manager.userFieldManagers }}
+{{- /* With no flag at all, the manager would fall back on its own list. */}}
+{{- range .Values.manager.userFieldManagers | default (list "kubectl") }}
 - {{ printf "--user-field-manager=%s" . | quote }}
 {{- end }}
 {{- range .Values.eviction.kinds | default (list "none") }}
