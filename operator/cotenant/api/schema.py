@@ -140,7 +140,7 @@ class Column:
 
 
 def custom_resource_definition(
-    model: type[Model], *, group: str, plural: str, columns: Sequence[Column], short_names: Sequence[str] = ()
+    model: type[Model], *, group: str, plural: str, columns: Sequence[Column]
 ) -> Object:
     """Return the CRD of a cluster-scoped v1alpha1 kind. The model is named as the kind, with spec and status."""
     kind = model.__name__
@@ -148,8 +148,6 @@ def custom_resource_definition(
     envelope = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
     schema["properties"] = envelope | schema["properties"]
     names: Object = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
-    if short_names:
-        names["shortNames"] = list(short_names)
     printer_columns = [
         {"name": column.name, "type": column.type, "jsonPath": column.path}
         | ({"description": column.description} if column.description else {})

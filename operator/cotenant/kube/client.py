@@ -31,7 +31,6 @@ _JSON = "application/json"
 _PATCH_TYPES = {
     "merge": "application/merge-patch+json",
     "json": "application/json-patch+json",
-    "strategic": "application/strategic-merge-patch+json",
 }
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 
@@ -115,7 +114,7 @@ class Client:
         patch: Object | builtins.list[Object],
         *,
         namespace: str | None = None,
-        kind: Literal["merge", "json", "strategic"] = "merge",
+        kind: Literal["merge", "json"] = "merge",
         **options: Unpack[WriteOptions],
     ) -> Object:
         return await self._write("PATCH", resource, name, namespace, patch, _PATCH_TYPES[kind], options)

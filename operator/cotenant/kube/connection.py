@@ -96,7 +96,7 @@ def _tls_context(access: Access) -> ssl.SSLContext:
             ) from None
     if access.certificate:
         try:
-            with _private_file(access.certificate + b"\n" + access.key) as path:
+            with private_file(access.certificate + b"\n" + access.key) as path:
                 # Without a password, OpenSSL would wait at the terminal for an encrypted key's.
                 tls.load_cert_chain(path, password=lambda: b"")
         except ssl.SSLError:
@@ -114,7 +114,7 @@ def _public_tls_context() -> ssl.SSLContext:
 
 
 @contextmanager
-def _private_file(content: bytes) -> Iterator[str]:
+def private_file(content: bytes) -> Iterator[str]:
     """`ssl` reads keys from files only. On Linux this one never touches a disk, and needs none."""
     if hasattr(os, "memfd_create"):
         with open(os.memfd_create("key"), "wb", buffering=0) as memory:

@@ -14,7 +14,8 @@ from cotenant.kube.queue import WorkQueue
 from cotenant.kube.resources import NODE_METRICS
 from cotenant.manager.alarms import Alarms
 from cotenant.manager.evictor import Evictor
-from cotenant.manager.lending_view import LendingView, node_reference
+from cotenant.manager.lending_view import LendingView
+from cotenant.manager.node_reference import node_reference
 from cotenant.policy.lending_records import MetricRecord
 from cotenant.policy.overrides import FIELD_MANAGER
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 
-from cotenant.api.objects import Object
 from cotenant.kube.client import Client
 from cotenant.kube.errors import NotFound
 from cotenant.kube.informer import Informer, JsonDecoder
@@ -11,7 +10,7 @@ from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.kube.resources import NODE_METRICS, NODES, PODS
 from cotenant.policy import lending_records as records
 from cotenant.policy.capacity import Tenant
-from cotenant.policy.lending_records import MetricRecord, NodeRecord, PodRecord
+from cotenant.policy.lending_records import MetricRecord, PodRecord
 from cotenant.policy.qos import BORROWING_PRIORITIES
 
 _NODE_DECODER = ProtobufDecoder(SlimKind("Node", records.NODE_SCHEMA), records.node_record)
@@ -78,7 +77,3 @@ class LendingView:
         for pod in (old, new):
             if pod and pod.tenant and pod.tenant.priority not in BORROWING_PRIORITIES and self.pods.synced:
                 self.on_services_changed(pod.node)
-
-
-def node_reference(node: NodeRecord) -> Object:
-    return {"apiVersion": NODES.api_version, "kind": NODES.kind, "name": node.name, "uid": node.uid}

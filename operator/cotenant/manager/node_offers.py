@@ -13,7 +13,8 @@ from cotenant.kube.events import Events
 from cotenant.kube.queue import WorkQueue
 from cotenant.kube.resources import NODES
 from cotenant.manager.alarms import Alarms, Echoes
-from cotenant.manager.lending_view import LendingView, node_reference
+from cotenant.manager.lending_view import LendingView
+from cotenant.manager.node_reference import node_reference
 from cotenant.policy.capacity import Capacity, Withheld, plan_capacity, stale_after_seconds
 from cotenant.policy.config import KeyConfig
 from cotenant.policy.lending_records import MetricRecord, NodeRecord

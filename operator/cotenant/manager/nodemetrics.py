@@ -11,7 +11,8 @@ from cotenant.kube.events import Events
 from cotenant.kube.queue import Stalled, WorkQueue
 from cotenant.kube.resources import NODE_METRICS, NODES
 from cotenant.manager.alarms import Echoes
-from cotenant.manager.lending_view import LendingView, node_reference
+from cotenant.manager.lending_view import LendingView
+from cotenant.manager.node_reference import node_reference
 from cotenant.policy.config import KeyConfig
 from cotenant.policy.fields import differing, flatten, show_path
 from cotenant.policy.lending_records import MetricRecord, NodeRecord

@@ -10,7 +10,8 @@ from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError
 from cotenant.kube.events import Events, reference
 from cotenant.kube.queue import Stalled
-from cotenant.kube.resources import NODE_SLOS, NODES
+from cotenant.kube.resources import NODE_SLOS
+from cotenant.manager.node_reference import node_reference
 from cotenant.manager.nodeslo_cache import NodeSLOCache
 from cotenant.policy import nodeslo_report as report
 from cotenant.policy.fields import Fields, Path, differing, nest, removal_patch
@@ -137,7 +138,3 @@ class NodeSLOWriter:
             message = f"The API server does not store {report.listing(lost)}; upgrade the NodeSLO CRD"
             self._events.warn(reference(live), "FieldRefused", message)
             raise Stalled
-
-
-def node_reference(node: NodeFacts) -> Object:
-    return {"apiVersion": NODES.api_version, "kind": NODES.kind, "name": node.name, "uid": node.uid}

@@ -14,8 +14,9 @@ from cotenant.kube.informer import Informer
 from cotenant.kube.queue import WorkQueue
 from cotenant.kube.resources import NODES
 from cotenant.manager.config_source import ConfigSource
+from cotenant.manager.node_reference import node_reference
 from cotenant.manager.nodeslo_cache import NodeSLOCache
-from cotenant.manager.nodeslo_writer import NodeSLOWriter, node_reference
+from cotenant.manager.nodeslo_writer import NodeSLOWriter
 from cotenant.policy.config import KeyConfig
 from cotenant.policy.nodeslo import NodeFacts, NodeSLOPlan, plan_nodeslo
 from cotenant.policy.nodeslo_report import difference_message

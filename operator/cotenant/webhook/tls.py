@@ -1,17 +1,14 @@
 """The certificate that new connections get. It follows the Secret while the listener stays open."""
 
 import asyncio
-import contextlib
 import logging
-import os
 import ssl
-import tempfile
 from base64 import b64decode
-from collections.abc import Iterator
 
 from prometheus_client import Gauge
 
 from cotenant.api.objects import Object
+from cotenant.kube.connection import private_file
 from cotenant.policy.certificates import AUTHORITIES, CERTIFICATE, KEY, authorities_of, read_certificates
 
 # When somebody replaces certificate and authority in one write, the registrations follow a moment later.
@@ -78,17 +75,7 @@ class ServingCertificate:
 
 def _context(chain: bytes, key: bytes) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with _as_file(chain + b"\n" + key) as path:
+    with private_file(chain + b"\n" + key) as path:
         # Without a password OpenSSL would stop to ask for one, should the key be encrypted.
         context.load_cert_chain(path, password=b"")
     return context
-
-
-@contextlib.contextmanager
-def _as_file(content: bytes) -> Iterator[str]:
-    """OpenSSL wants a path. On Linux the key never reaches a disk, and no writable folder is needed."""
-    in_memory = hasattr(os, "memfd_create")
-    with open(os.memfd_create("tls"), "wb") if in_memory else tempfile.NamedTemporaryFile("wb") as file:
-        file.write(content)
-        file.flush()
-        yield f"/proc/self/fd/{file.fileno()}" if in_memory else file.name
