@@ -16,7 +16,6 @@ from cotenant.api.schema import (
 )
 
 GROUP = "slo.koordinator.sh"
-API_VERSION = f"{GROUP}/v1alpha1"
 
 
 class ThresholdStrategy(Model):

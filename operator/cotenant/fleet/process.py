@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client import REGISTRY
 
-from cotenant.api.errors import InvalidField
 from cotenant.api.objects import Object
 from cotenant.fleet.informers import MemberInformers
 from cotenant.fleet.member import Member
@@ -18,7 +17,7 @@ from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.resources import MEMBER_CLUSTERS, SECRETS
-from cotenant.serve.process import CannotStart, Process
+from cotenant.serve.process import Process
 
 # Host names are looked up in threads, which start on demand. With asyncio's handful, a few members
 # whose names hang would keep every other from connecting.
@@ -82,10 +81,7 @@ class Fleet:
 
 async def main(process: Process) -> None:
     options = process.options
-    try:
-        connection = load_connection(options.kubeconfig, options.context)
-    except InvalidField as error:
-        raise CannotStart(str(error)) from None
+    connection = load_connection(options.kubeconfig, options.context)
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(LOOKUP_THREADS))
     async with Client(connection) as hub, asyncio.TaskGroup() as tasks:
         replicas = Replicas(hub, options.namespace)

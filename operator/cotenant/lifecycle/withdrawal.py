@@ -8,6 +8,7 @@ from cotenant.kube.client import Client
 from cotenant.kube.errors import NotFound
 from cotenant.kube.resources import NODES, Resource
 from cotenant.lifecycle.installation import NAME, write_each
+from cotenant.policy.node_offer import NO_OFFER, status_patch
 
 
 def our_status_fields(obj: Object, manager: str = NAME) -> set[str]:
@@ -34,14 +35,7 @@ def lending_withdrawn(node: Object, *, was_lending: bool) -> Object | None:
     offered = {*status.get("capacity", ()), *status.get("allocatable", ()), *annotations_of(node)}
     if offered.isdisjoint((*keys.LENT_RESOURCES, keys.ORIGIN_ALLOCATABLE)):
         return None
-    if not (was_lending or our_status_fields(node)):
-        return None
-    # Nulls, because an apply without a key would leave one that the kubelet shares.
-    gone = dict.fromkeys(keys.LENT_RESOURCES)
-    return {
-        "metadata": {"annotations": {keys.ORIGIN_ALLOCATABLE: None}},
-        "status": {"capacity": gone, "allocatable": gone},
-    }
+    return status_patch(NO_OFFER) if was_lending or our_status_fields(node) else None
 
 
 async def withdraw_lent_capacity(client: Client, *, was_lending: bool) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cotenant.api import keys
-from cotenant.api.errors import InvalidField
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.kube.errors import ApiError, NotFound
@@ -20,7 +19,7 @@ from cotenant.manager.nodeslos import NodeSLOController
 from cotenant.manager.profile_entry import ProfileEntryController
 from cotenant.policy.eviction_review import RateLimit
 from cotenant.policy.nodeslo import NodeFacts, node_facts
-from cotenant.serve.process import CannotStart, Process
+from cotenant.serve.process import Process
 
 CRD_POLL_SECONDS = 2
 
@@ -37,10 +36,7 @@ class ManagerOptions:
 
 
 async def run_manager(options: ManagerOptions, process: Process) -> None:
-    try:
-        connection = load_connection(process.options.kubeconfig, process.options.context)
-    except InvalidField as error:
-        raise CannotStart(str(error)) from None
+    connection = load_connection(process.options.kubeconfig, process.options.context)
     async with Client(connection) as lease_client:
         lease = Lease(lease_client, keys.MANAGER_LEASE, namespace=process.options.namespace)
         async with Client(connection, before_write=lease.check) as client:

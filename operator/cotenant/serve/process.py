@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
+from cotenant.api.errors import InvalidField
 from cotenant.serve.health import Check, serving_health
 from cotenant.serve.logs import configure_logging
 from cotenant.serve.options import ProcessOptions
@@ -42,7 +43,7 @@ def run(name: str, main: Main, options: ProcessOptions) -> int:
     log.info("starting", extra={"component": name})
     try:
         asyncio.run(_serve(main, Process(options)))
-    except (CannotStart, OSError) as error:
+    except (CannotStart, InvalidField, OSError) as error:
         log.error("cannot run", extra={"error": str(error)})
         return 1
     except Exception:

@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from cotenant.api.errors import InvalidField
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.resources import RUNTIME_CLASSES, SECRETS
 from cotenant.serve.options import Address
-from cotenant.serve.process import CannotStart, Process
+from cotenant.serve.process import Process
 from cotenant.webhook.handlers import Handlers
 from cotenant.webhook.lookup import Lookup
 from cotenant.webhook.profiles import Profiles
@@ -28,10 +27,7 @@ class WebhookOptions:
 
 
 async def serve(options: WebhookOptions, process: Process) -> None:
-    try:
-        connection = load_connection(process.options.kubeconfig, process.options.context)
-    except InvalidField as error:
-        raise CannotStart(str(error)) from None
+    connection = load_connection(process.options.kubeconfig, process.options.context)
     namespace = process.options.namespace
     certificate = ServingCertificate(options.tls_secret)
     async with Client(connection) as client:
