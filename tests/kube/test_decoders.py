@@ -106,7 +106,10 @@ def test_one_deeply_nested_object_hides_neither_itself_nor_the_others():
     stream = b"".join(b'{"type":"ADDED","object":%s}\n' % each for each in (odd, plain))
 
     for events in (page.finish(), decoder.events(bytearray(stream))[0]):
-        assert [(key, decoder.record(body)) for _, key, _, body in events] == [("odd", "[{\\"), ("ns/a", None)]
+        assert [(key, decoder.record(body)) for _, key, _, body in events] == [
+            ("odd", "[{\\"),
+            ("ns/a", None),
+        ]
 
 
 def test_deep_nesting_that_never_ends_is_refused():

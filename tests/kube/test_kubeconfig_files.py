@@ -8,7 +8,11 @@ from cotenant.kube.kubeconfig_files import access_from_files
 
 API_VERSION = "client.authentication.k8s.io/v1"
 ANSWER = {"apiVersion": API_VERSION, "kind": "ExecCredential", "status": {"token": "s3cret"}}
-PLUGIN = {"apiVersion": API_VERSION, "command": sys.executable, "args": ["-c", f"print({json.dumps(ANSWER)!r})"]}
+PLUGIN = {
+    "apiVersion": API_VERSION,
+    "command": sys.executable,
+    "args": ["-c", f"print({json.dumps(ANSWER)!r})"],
+}
 
 
 def write(path, *, user=None, cluster=None):
