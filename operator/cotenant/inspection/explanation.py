@@ -130,13 +130,13 @@ async def _read_setup(survey: Survey, name: str, node: Object | None) -> _Setup:
     config_map = await survey.get(resources.CONFIG_MAPS, keys.CONFIG_MAP, without=_WITHOUT_SOURCES)
     config: dict[str, KeyConfig] = {}
     if node and config_map is not None:
-        data = config_map.get("data") or {}
-        in_force = config_in_force(data, {})
+        data, binary = (config_map.get(part) or {} for part in ("data", "binaryData"))
+        in_force = config_in_force(data, {}, binary)
         if in_force.check.errors:
             kept = await survey.get(
                 resources.CONFIG_MAPS, keys.LAST_GOOD_CONFIG_MAP, without=_WITHOUT_SOURCES
             )
-            in_force = config_in_force(data, (kept or {}).get("data") or {})
+            in_force = config_in_force(data, (kept or {}).get("data") or {}, binary)
         config = in_force.keys
     return _Setup(node or {}, nodeslo or {}, config)
 

@@ -34,7 +34,8 @@ class Snapshot:
     def config(self) -> ConfigInForce | None:
         if self.config_map is None:
             return None
-        return config_in_force(self.config_map.get("data") or {}, self.last_good)
+        data, binary = (self.config_map.get(part) or {} for part in ("data", "binaryData"))
+        return config_in_force(data, self.last_good, binary)
 
     @cached_property
     def user_managers(self) -> frozenset[str]:
