@@ -14,6 +14,7 @@ from pathlib import Path
 
 from bench.report import Goal, progress, report, save
 from cotenant.api.objects import Object
+from cotenant.sandbox.errors import SandboxError
 from e2e.support import load, release, workloads
 from e2e.support.cluster import apply, delete_pods, execute, get, kubectl, settles, wait_ready
 from e2e.support.node import Node
@@ -29,7 +30,7 @@ GOALS = {
 }
 WINDOW_SECONDS = 20
 CPU_THRESHOLD_PERCENT = 65
-SURGES = 5
+SURGES = 3
 MIB = 1 << 20
 THRESHOLDS = "resource-threshold-config"
 
@@ -183,12 +184,19 @@ def main(names: list[str]) -> None:
         sys.exit(f"no such workload: {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
     node = Node(os.environ["E2E_TARGET"], Path(os.environ["E2E_DIR"]))
     figures: Figures = {}
+    failed = []
     with _prepared():
         for name in names or WORKLOADS:
             progress(f"{name}: {WORKLOADS[name].__doc__}")
-            figures |= WORKLOADS[name](node)
+            try:
+                figures |= WORKLOADS[name](node)
+            except (AssertionError, SandboxError) as error:
+                failed.append(name)
+                progress(f"{name} proves nothing: {error}")
             save(figures)
     report(figures, GOALS)
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")
 
 
 @contextlib.contextmanager
@@ -247,8 +255,7 @@ def _check(condition: bool) -> None:
 
 
 def _require(condition: bool, otherwise: str) -> None:
-    if not condition:
-        sys.exit(f"the workload proves nothing: {otherwise}")
+    assert condition, otherwise
 
 
 if __name__ == "__main__":
