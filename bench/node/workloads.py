@@ -96,6 +96,7 @@ def suppression(node: Node) -> Figures:
         follow = f"probe follow {tier}/cpu.pressure {tier}/cpu.max"
         shown = node.run(f"kill -STOP {pid}; sleep 5; {follow} 5; sleep 0.5; kill -CONT {pid}; {follow} 8")
         quotas = [int(line.split()[0]) for line in shown.splitlines()]
+        progress(f"the quota in each round, with the surge after the fifth: {quotas}")
         before, after = statistics.median(quotas[:5]), statistics.median(quotas[8:])
         _require(
             before - after > 50_000, f"a surge of one core did not move the quota by half of one: {quotas}"
