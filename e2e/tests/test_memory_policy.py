@@ -18,10 +18,15 @@ def test_the_example_gives_each_container_its_policy(node):
     kubectl("apply", "-f", CHECKOUT / "examples/memory-policy-pod.yaml")
     try:
         wait_ready("numa-placement")
-        assert execute("numa-placement", "probe mempolicy", "c0") == f"32769 {0b0110}"
-        assert execute("numa-placement", "probe mempolicy", "c1") == f"32771 {0b1001}"
-        assert policy_of_first_process(node, "numa-placement/c0") == "prefer=static:1"
-        assert policy_of_first_process(node, "numa-placement/c1") == "interleave=static:0,3"
+        for name, mode, shown in (
+            ("c0", "32769", "prefer=static:1"),
+            ("c1", "32771", "interleave=static:0,3"),
+        ):
+            # The nodes come from numa_maps. Once a process has changed its cpuset, as on cgroup v1, the kernel
+            # keeps its preferred node, but get_mempolicy reports all of the cpuset's.
+            assert execute("numa-placement", "probe mempolicy", name).split()[0] == mode
+            assert execute("numa-placement", "head -n 1 /proc/self/numa_maps", name).split()[1] == shown
+            assert policy_of_first_process(node, f"numa-placement/{name}") == shown
         assert release.states("memoryPolicy")[0] in ("Enforced", "Emulated")
         assert event_messages("numa-placement", "MemoryPolicyNotApplied") == []
     finally:
