@@ -138,7 +138,10 @@ def test_with_a_token_controller_the_token_lasts_and_a_second_join_changes_nothi
 
 
 def test_a_join_that_cannot_work_touches_neither_end(hub, member):
+    metadata = {"name": "cotenant-member-west", "namespace": hub.namespace}
+    theirs = hub.create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})
     failures = {
+        "which join has not made": run("join", "west", hub, member),
         "there is no such kind": run("join", "east", member, hub),
         "never sent in the clear": run("join", "east", hub, member, "--member-server=http://127.0.0.1"),
         "elsewhere": run("join", "east", hub, member, "-n", "elsewhere"),
@@ -146,6 +149,7 @@ def test_a_join_that_cannot_work_touches_neither_end(hub, member):
     for told, done in failures.items():
         assert (done.returncode, told in done.stderr) == (1, True), done.stderr
     assert (made_by_join(member), made_by_join(hub), hub.list("MemberCluster")) == ([], [], [])
+    assert hub.get("Secret", metadata["name"], namespace=hub.namespace) == theirs
 
 
 @pytest.mark.parametrize(

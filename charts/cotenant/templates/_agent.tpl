@@ -54,7 +54,7 @@ volumes:
     hostPath: {path: /sys/fs/cgroup, type: Directory}
   - name: proc
     hostPath: {path: /proc, type: Directory}
-  # Of all sysctls, only these two can be written.
+  # The two sysctls that the agent sets.
   - name: min-free-kbytes
     hostPath: {path: /proc/sys/vm/min_free_kbytes, type: File}
   - name: watermark-scale-factor

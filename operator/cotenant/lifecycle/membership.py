@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.kubeconfig import Access, Context
-from cotenant.api.objects import Object, annotations_of
+from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError, NotFound
 from cotenant.kube.resources import MEMBER_CLUSTERS, NAMESPACES, SECRETS
@@ -56,6 +56,9 @@ async def join(hub: Client, member: Client, name: str, *, namespace: str, server
     if joined.pop(name, cluster_id) != cluster_id:
         cause = "is taken by another cluster, or by a member that join has not made"
         raise _invalid(name, "metadata.name", cause, "choose another, or unjoin that one first")
+    if (taken := await find(hub, SECRETS, _secret_name(name), namespace)) and not _made_by_join(taken):
+        cause = f"needs the Secret {namespace}/{_secret_name(name)}, which join has not made"
+        raise _invalid(name, "metadata.name", cause, "choose another, or delete that Secret")
     secret = {
         "metadata": {"name": _secret_name(name), "namespace": namespace, "labels": member_account.LABELS}
     }
@@ -113,12 +116,16 @@ async def unjoin(hub: Client, member: Client | None, name: str, *, namespace: st
         if (own := cluster["spec"]["kubeconfigSecretRef"]["name"]) != _secret_name(name):
             outcome.warnings.append(f"Secret {namespace}/{own} and its account stay: join has not made them")
     secret = await find(hub, SECRETS, _secret_name(name), namespace)
-    if secret and member_account.LABELS.items() <= secret["metadata"].get("labels", {}).items():
+    if secret and _made_by_join(secret):
         await hub.delete(SECRETS, _secret_name(name), namespace=namespace)
         outcome.hub.append(f"Secret {namespace}/{_secret_name(name)}")
     if not (outcome.hub or outcome.member):
         raise _invalid(name, "metadata.name", "there is no such member", "see `cotenant clusters`")
     return outcome
+
+
+def _made_by_join(secret: Object) -> bool:
+    return member_account.LABELS.items() <= labels_of(secret).items()
 
 
 def _secret_name(name: str) -> str:

@@ -88,6 +88,16 @@ def test_a_pod_in_its_grace_period_counts_as_freed(evicting):
     assert asked(node.rounds()) == {"BEMemoryEvict": (4 * GIB, ["second"])}
 
 
+def test_a_pod_that_takes_long_to_leave_does_not_stall_evictions(evicting):
+    node = evicting()
+    stuck = node.run(job("stuck"), memory=10 * GIB)
+    node.run(job("other"), memory=5 * GIB)
+    node.host.system = 0, 60 * GIB
+    node.mark_leaving(stuck)
+    assert asked(node.rounds(44)) == {}
+    assert asked(node.rounds(5)) == {"BEMemoryEvict": (7 * GIB, ["other"])}
+
+
 @pytest.mark.parametrize("fault", ["no meminfo", "a long gap", "no word from the API server"])
 def test_nothing_is_asked_on_missing_or_stale_measurements(evicting, fault):
     node = evicting()

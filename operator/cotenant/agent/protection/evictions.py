@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 MEMORY_PAUSE_SECONDS = 4.0
 CPU_PAUSE_SECONDS = 20.0
 REPORT_ONLY_PAUSE_SECONDS = 60.0
+# The usual grace period and some time to spare. A pod's author picks that period, and must not stall evictions.
+LEAVING_SECONDS = 45.0
 
 _LARGEST_INTEGER = 2**63 - 1
 
@@ -46,6 +48,7 @@ class Evictions:
         self._cpu: Series[eviction.CpuFigures] = Series()
         self._requests: dict[EvictionKind, Object] = {}
         self._asked_at: dict[EvictionKind, float] = {}
+        self._leaving_since: dict[str, float] = {}
 
     def configure(self, strategy: Strategy, room: Room, pods: Sequence[PodFacts]) -> None:
         self._node = _Node(
@@ -65,6 +68,7 @@ class Evictions:
             pods=node.pods,
             sample=sample,
             cpu=self._cpu_figures(node, sample, be_limit, now),
+            lingering=self._lingering(node.pods, now),
         )
         # Two kinds that each free the whole amount would free it twice, so the later waits for the earlier.
         served: set[bool] = set()
@@ -79,6 +83,11 @@ class Evictions:
             if acts and (demand or pausing) and kind not in short:
                 served.add(of_memory)
         return list(self._requests.values())
+
+    def _lingering(self, pods: Sequence[PodFacts], now: float) -> frozenset[str]:
+        since = self._leaving_since
+        self._leaving_since = {pod.uid: since.get(pod.uid, now) for pod in pods if pod.standing.leaving}
+        return frozenset(uid for uid, at in self._leaving_since.items() if now - at > LEAVING_SECONDS)
 
     def _pause(self, kind: EvictionKind) -> float:
         if kind not in self._allowed:

@@ -47,6 +47,8 @@ class Scene:
     sample: Sample
     cpu: tuple[CpuFigures, CpuFigures] | None = None
     """Now and on average. None until samples cover a third of the window."""
+    lingering: frozenset[str] = frozenset()
+    """The UIDs of terminating pods that are waited for no longer."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -102,7 +104,8 @@ def demand(kind: EvictionKind, scene: Scene) -> Demand | None:
         takeable = [pod for pod in scene.pods if _may_take(kind, scene.threshold, pod)]
         # Without this, each request during a victim's grace period would take one more.
         leaving = {pod.uid: pod for pod in (*takeable, *filter(_is_be, scene.pods)) if pod.standing.leaving}
-        amount = need.amount - sum(need.frees(pod) or 0 for pod in leaving.values())
+        awaited = (pod for uid, pod in leaving.items() if uid not in scene.lingering)
+        amount = need.amount - sum(need.frees(pod) or 0 for pod in awaited)
         staying = [pod for pod in takeable if pod.uid not in leaving]
         candidates = _ranked(kind, staying, need, scene.sample)[:MAX_CANDIDATES]
         if amount > 0 and candidates:
