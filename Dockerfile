@@ -1,5 +1,5 @@
 # One image for all processes. Any base will do that has apt, and Python 3.11 or later with pip.
-ARG BASE_IMAGE=docker.io/library/python:3.13-slim-trixie
+ARG BASE_IMAGE=python:3.13-slim-trixie
 
 # Static, because it runs on the node and not in this image.
 FROM ${BASE_IMAGE} AS wrapper

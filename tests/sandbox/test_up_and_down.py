@@ -77,11 +77,7 @@ def test_a_wheel_brings_all_that_it_needs_and_down_removes_exactly_what_up_made(
 
 def test_an_interrupted_up_leaves_no_process_and_the_next_one_works(folder):
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
-        with subprocess.Popen(
-            [*SANDBOX, "up", "--dir", folder, "--members=0"],
-            # A shell that runs the tests in the background makes them ignore SIGINT.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        ) as up:
+        with subprocess.Popen([*SANDBOX, "up", "--dir", folder, "--members=0"]) as up:
             eventually(lambda: "kube-apiserver" in str(running_in(folder)))
             up.send_signal(number)
         assert up.returncode != 0

@@ -1,6 +1,7 @@
 """Programs that conda-forge lacks, from Debian 13. They are only unpacked into the user's cache: no root is needed."""
 
 import getpass
+import re
 import shutil
 import subprocess
 import tempfile
@@ -9,18 +10,24 @@ from pathlib import Path
 from cotenant.sandbox.tools import cache_dir
 
 KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-SOURCE = f"deb [signed-by={KEYS}] http://deb.debian.org/debian trixie main\n"
 
 
 def can_unpack():
-    return bool(shutil.which("apt-get") and shutil.which("dpkg-deb") and KEYS.exists())
+    return bool(shutil.which("apt-get") and shutil.which("dpkg-deb") and KEYS.exists() and _mirror())
+
+
+def _mirror():
+    """Return the Debian mirror that this machine's apt uses, or None."""
+    listed = subprocess.run(["apt-get", "--print-uris", "update"], capture_output=True, text=True).stdout
+    found = re.search(r"^'(\S+)/dists/(bookworm|trixie|forky|stable)/InRelease'", listed, re.MULTILINE)
+    return found and found[1]
 
 
 def private_apt(state):
     """Return an apt-get command that keeps its lists and archives in `state`, and sees nothing as installed."""
     for folder in ("lists/partial", "archives/partial", "empty"):
         (state / folder).mkdir(parents=True)
-    (state / "sources.list").write_text(SOURCE)
+    (state / "sources.list").write_text(f"deb [signed-by={KEYS}] {_mirror()} trixie main\n")
     (state / "status").touch()
     settings = {
         "Dir::State": state,

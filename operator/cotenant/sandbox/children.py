@@ -21,9 +21,11 @@ _handed_out: set[int] = set()
 def free_port() -> int:
     """Return a free loopback port, and never the same one twice: its server may not have bound it yet."""
     while True:
-        with socket.socket() as probe:
-            probe.bind((LOOPBACK, 0))
+        with socket.create_server((LOOPBACK, 0)) as probe, socket.create_connection(probe.getsockname()):
             port: int = probe.getsockname()[1]
+            # This end closes first and lingers for a minute. The kernel then gives the port to no other
+            # process that asks for any, and a server that asks for it by number can still bind it.
+            probe.accept()[0].close()
         if port not in _handed_out:
             _handed_out.add(port)
             return port
