@@ -1,6 +1,8 @@
 # Every target sets up .venv first, so each works from a fresh clone.
 PYTHON ?= python3
 VENV := .venv
+# Tests spend much of their time waiting. Each worker starts API servers of its own, and needs about 2 GiB.
+TEST_WORKERS ?= 3
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: help demo test lint format crds generate constraints e2e e2e-kind bench-node
@@ -19,7 +21,7 @@ demo: $(VENV)/installed ## Show the main job on a local control plane, and clean
 	examples/demo.sh
 
 test: $(VENV)/installed ## Run the unit tests and those on a real API server
-	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+	$(VENV)/bin/pytest --numprocesses=$(TEST_WORKERS) --dist=loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 lint: $(VENV)/installed ## Check style, types, imports and generated files
 	$(VENV)/bin/ruff check .
