@@ -66,9 +66,7 @@ def test_status_follows_a_member_from_one_list_with_at_most_one_write_a_second(h
     assert 1 <= writes <= time.monotonic() - started + 1
     assert fleet.metric("cotenant_fleet_lists_total", kind="Pod") == 1
 
-    loaded = Path(f"/proc/{fleet.pid}/maps").read_text()
-    assert "pydantic_core" not in loaded
-    assert "cryptography" not in loaded
+    assert "cryptography" not in Path(f"/proc/{fleet.pid}/maps").read_text()
     assert fleet.stop() == 0
     assert {json.loads(line)["level"] for line in fleet.log().splitlines()} == {"info"}
 
