@@ -113,6 +113,7 @@ def progress(text: str) -> Iterator[Callable[[str], None]]:
     from rich.text import Text
 
     with Console(stderr=True).status(Text(printable(text)), spinner="line") as status:
+        status.update(spinner="line")  # This draws it now, and not only at the first tick.
         yield lambda news: status.update(Text(printable(news)))
 
 
