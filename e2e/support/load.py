@@ -56,3 +56,20 @@ def counters(node: Node, *paths: str) -> dict[str, int]:
 def memory_percent(node: Node) -> int:
     sizes = counters(node, "/proc/meminfo")
     return 100 - sizes["MemAvailable"] * 100 // sizes["MemTotal"]
+
+
+@contextlib.contextmanager
+def paused_agent(node: Node) -> Iterator[None]:
+    pid = node.first_process(release.agent_container())
+    node.run(f"kill -STOP {pid}")
+    try:
+        yield
+    finally:
+        node.run(f"kill -CONT {pid} || true")  # Its liveness probe may have ended it.
+
+
+def have_systemd_rewrite(node: Node, *folders: str) -> None:
+    """Set a property, as the kubelet does every minute, and reload. Both write every file of a slice."""
+    for folder in folders:
+        node.run(f"systemctl set-property --runtime {folder.rpartition('/')[2]} MemoryAccounting=yes")
+    node.run("systemctl daemon-reload")

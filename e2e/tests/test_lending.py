@@ -211,6 +211,26 @@ def test_both_policies_hold_batch_pods_and_undo_each_other(node, start):
     equals(lambda: quota_us(node, tier), None)
 
 
+def test_systemd_keeps_the_quota_while_the_agent_is_away_and_not_after_the_undo(node):
+    tier = node.read().paths["besteffort"]
+
+    def systemd_has_a_quota():
+        shown = node.run(f"systemctl show --value -p CPUQuotaPerSecUSec {tier.rpartition('/')[2]}")
+        return shown.strip() != "infinity"
+
+    # The allowance is negative, so the quota is the minimum of 10% of four CPUs, whatever the node does.
+    fields = {"cpuSuppressPolicy": "cfsQuota", "cpuSuppressThresholdPercent": 1, "cpuSuppressMinPercent": 10}
+    with load.strategy(THRESHOLDS, {"enable": True, **fields}):
+        equals(lambda: (quota_us(node, tier), systemd_has_a_quota()), (40_000, True))
+        with load.paused_agent(node):
+            load.have_systemd_rewrite(node, tier)
+            assert quota_us(node, tier) == 40_000
+    equals(lambda: (quota_us(node, tier), systemd_has_a_quota()), (None, False))
+    with load.paused_agent(node):
+        load.have_systemd_rewrite(node, tier)
+        assert quota_us(node, tier) is None
+
+
 @pytest.mark.cgroup_v1_too
 def test_a_throttled_service_bursts_can_be_resized_and_is_put_back(node, start):
     def resources(cpu):
@@ -276,9 +296,10 @@ def test_when_the_agent_stops_the_capacity_goes_and_a_restore_undoes_its_work(no
             equals(lambda: (changed(), len(lent())), ((True, True), 2))
             place_agent("true")
             equals(lent, {})
-            assert node.run(SYSCTLS) != before
+            assert changed() == (True, True)
             apply(restore)
             equals(lambda: get("-n", NAMESPACE, "pod", "restore")["status"]["phase"], "Succeeded")
+            load.have_systemd_rewrite(node, tier)
             assert changed() == (False, False)
     finally:
         kubectl("-n", NAMESPACE, "delete", "pod", "restore", "--ignore-not-found")

@@ -1,11 +1,10 @@
 """After each blow every value must be right, and the agent must still be at work."""
 
-import contextlib
 import time
 
 import pytest
 
-from e2e.support import expected, release, workloads
+from e2e.support import expected, load, release, workloads
 from e2e.support.cluster import get, kubectl, settles, the_node
 from e2e.support.expected import JOBS, SERVICES
 from e2e.support.node import TIERS
@@ -45,16 +44,6 @@ def restart_job_container(node):
 
     settles(has_reported)
     return report
-
-
-@contextlib.contextmanager
-def paused_agent(node):
-    pid = node.first_process(release.agent_container())
-    node.run(f"kill -STOP {pid}")
-    try:
-        yield
-    finally:
-        node.run(f"kill -CONT {pid} || true")  # Its liveness probe may have ended it.
 
 
 @pytest.mark.cgroup_v1_too
@@ -97,7 +86,7 @@ def test_a_killed_agent_comes_back_and_adopts_its_cookies(node, abilities, all_i
 
 
 def test_a_container_missed_during_a_containerd_restart_is_repaired(node, still_at_work):
-    with paused_agent(node):
+    with load.paused_agent(node):
         node.run("systemctl restart containerd")
         assert restart_job_container(node)["cpu.max"] == "max 100000"
     still_at_work()
@@ -112,11 +101,9 @@ def test_a_kubelet_restart(node, still_at_work):
 
 
 def test_systemd_leaves_the_tiers_protected_while_the_agent_is_away(node, all_is_right):
-    tiers = " ".join(all_is_right().paths[tier].rpartition("/")[2] for tier in TIERS)
-    with paused_agent(node):
-        # What the kubelet does every minute. systemd then writes every file of the slice.
-        node.run(f"for tier in {tiers}; do systemctl set-property --runtime $tier MemoryAccounting=yes; done")
-        node.run("systemctl daemon-reload")
+    paths = all_is_right().paths
+    with load.paused_agent(node):
+        load.have_systemd_rewrite(node, *(paths[tier] for tier in TIERS))
         reading = node.read()
     for tier in ("kubepods", "burstable"):
         assert int(reading.files[tier]["memory.min"]) >= 64 * expected.MIB

@@ -2,13 +2,16 @@
 
 import pytest
 
+from cotenant.agent.protection.ledger import Ledger
+from cotenant.agent.protection.tier_quota import TierQuota
 from cotenant.agent.restore import NotRestored
-from cotenant.agent.slices import RETRY_SECONDS
+from cotenant.agent.slices import QUOTA_PAUSE_SECONDS, RETRY_SECONDS
 from cotenant.linux import systemd
 from tests.support.agents import service_pod
 
 MIN_ONLY = {"resourceQOSStrategy": {"lsClass": {"memoryQOS": {"enable": True, "minLimitPercent": 100}}}}
 TIER = "kubepods-burstable.slice"
+BE_TIER = "kubepods-besteffort.slice"
 
 
 class Systemd:
@@ -44,6 +47,15 @@ def protecting(make_rig, manager):
 
 def in_file(rig):
     return int(rig.host.read(rig.host.tiers["burstable"], "memory.min"))
+
+
+def be_quota(rig):
+    return TierQuota(rig.cgroups, Ledger(rig.cgroups, rig.journal))
+
+
+def suppress(rig, millicores, *, seconds=1.0):
+    be_quota(rig).limit(millicores, capacity=8000, floor_us=0)
+    rig.round(seconds)
 
 
 def test_systemd_holds_what_the_files_do_and_is_told_only_of_changes(protecting, manager):
@@ -114,3 +126,43 @@ def test_the_files_are_set_while_systemd_is_down_and_it_is_told_later(protecting
 def test_systemd_is_left_alone_where_it_does_not_write_these_files(protecting, manager, layout):
     assert in_file(protecting(**layout)) > 0
     assert manager.calls == 0
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_systemd_holds_the_quota_at_once_and_its_moves_after_a_pause(protecting, manager, version):
+    rig = protecting(version=version, systemd=True)
+    suppress(rig, 2500)
+    assert manager.holds[BE_TIER] == {"CPUQuotaPerSecUSec": 2_500_000}
+    calls = manager.calls
+    suppress(rig, 1500)
+    assert manager.calls == calls
+    suppress(rig, 1000, seconds=QUOTA_PAUSE_SECONDS)
+    assert manager.holds[BE_TIER] == {"CPUQuotaPerSecUSec": 1_000_000}
+    suppress(rig, 1000, seconds=QUOTA_PAUSE_SECONDS)
+    assert manager.calls == calls + 1
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("by_restore", [False, True])
+def test_the_quota_is_taken_back_with_no_pause(protecting, manager, version, by_restore):
+    rig = protecting(version=version, systemd=True)
+    suppress(rig, 2500)
+    if by_restore:
+        rig.restore()
+    else:
+        be_quota(rig).undo()
+        rig.round()
+    assert manager.holds[BE_TIER] == {"CPUQuotaPerSecUSec": systemd.INFINITY}
+    assert rig.host.tiers["besteffort"] not in rig.journal.record.slices
+
+
+def test_an_older_quota_that_systemd_has_put_back_does_not_outlive_the_undo(protecting, manager):
+    rig = protecting()
+    suppress(rig, 2500)
+    manager.is_down = True
+    suppress(rig, 1000, seconds=QUOTA_PAUSE_SECONDS)
+    be_quota(rig).undo()
+    rig.host.write(rig.host.tiers["besteffort"], "cpu.max", "250000 100000")
+    manager.is_down = False
+    rig.round(RETRY_SECONDS)
+    assert manager.holds[BE_TIER] == {"CPUQuotaPerSecUSec": systemd.INFINITY}

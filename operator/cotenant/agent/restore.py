@@ -67,7 +67,7 @@ async def _undo(host: Host, cgroups: Cgroups, journal: Journal) -> list[str]:
     slices = Slices(host.systemd_socket, cgroups, journal)
     slices.follow(time.monotonic())
     if slices.problem:
-        problems.append(f"systemd may write the tiers' memory protection again: {slices.problem}")
+        problems.append(f"systemd may write our values for the tiers again: {slices.problem}")
     if journal.record.cookies and not host.core_sched.probe():
         cookies = Cookies(host.core_sched, cgroups, journal)
         cookies.rescan({}, may_clear=list(journal.record.cookies))

@@ -1,4 +1,4 @@
-"""Keeps systemd's record of the tiers' memory protection in step with their files.
+"""Keeps systemd's record of the tiers' memory protection and CPU quota in step with their files.
 
 Under the systemd driver the kubelet updates the tiers every minute, and systemd then writes all that it holds
 for them. A value that only the file has is lost until the next round, and for as long as the agent is away.
@@ -8,6 +8,7 @@ import logging
 import math
 from pathlib import Path
 
+from cotenant.agent.protection.quotas import quota_us_per_second
 from cotenant.api import cgroup_files as files
 from cotenant.api.journal import FileChange
 from cotenant.linux import systemd
@@ -17,57 +18,69 @@ from cotenant.linux.journal import Journal
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 30.0
+# Suppression moves the quota in most rounds, and each call has systemd write a drop-in and the slice's files.
+QUOTA_PAUSE_SECONDS = 10.0
 
-_PROPERTIES = {files.MEMORY_MIN: "MemoryMin", files.MEMORY_LOW: "MemoryLow"}
+_PROPERTIES = {
+    files.MEMORY_MIN: "MemoryMin",
+    files.MEMORY_LOW: "MemoryLow",
+    files.CPU_MAX: "CPUQuotaPerSecUSec",
+}
 
 
 class Slices:
-    """For the thread that runs the rounds."""
+    """For the thread that runs the rounds: a systemd that is slow to answer must not hold up protection."""
 
     def __init__(self, socket: Path, cgroups: Cgroups, journal: Journal) -> None:
         self.problem: str | None = None
         self._socket, self._cgroups, self._journal = socket, cgroups, journal
         layout = cgroups.layout
-        managed = layout.systemd and layout.version == 2
-        self._slices = [*layout.ancestors, *map(layout.tier, files.TIERS)] if managed else []
-        self._told: dict[str, dict[str, str]] = {}
+        self._slices = [*layout.ancestors, *map(layout.tier, files.TIERS)] if layout.systemd else []
+        self._protections = (files.MEMORY_MIN, files.MEMORY_LOW) if layout.version == 2 else ()
+        self._told: dict[str, tuple[float, dict[str, str]]] = {}
         self._retry_at = -math.inf
 
     def follow(self, now: float) -> None:
         """Give systemd the values that the journal lists, and take back those that it lists no more."""
         if now < self._retry_at:
             return
-        record = self._journal.record
         try:
             for cgroup in self._slices:
-                changes = record.files.get(cgroup, {})
-                ours = {name: changes[name] for name in _PROPERTIES if name in changes}
-                values = {name: change.value for name, change in ours.items()}
-                if cgroup in record.slices:
-                    if not values or values != self._told.get(cgroup):
-                        self._tell(cgroup, ours)
-                elif ours and self._socket.exists():
-                    self._tell(cgroup, ours)
+                ours = self._journaled(cgroup)
+                if self._is_due(cgroup, ours, now):
+                    self._tell(cgroup, ours, now)
         except OSError as error:
             if str(error) != self.problem:
-                log.warning("cannot tell systemd of the tiers' protection", extra={"cause": str(error)})
+                log.warning("cannot tell systemd of the tiers' values", extra={"cause": str(error)})
             self.problem, self._retry_at = str(error), now + RETRY_SECONDS
         else:
             self.problem = None
 
-    def _tell(self, cgroup: str, ours: dict[str, FileChange]) -> None:
+    def _journaled(self, cgroup: str) -> dict[str, FileChange]:
+        record = self._journal.record
+        found = {name: record.files.get(cgroup, {}).get(name) for name in self._protections}
+        found[files.CPU_MAX] = record.adjusted.get(cgroup, {}).get(files.CPU_MAX)
+        return {name: change for name, change in found.items() if change}
+
+    def _is_due(self, cgroup: str, ours: dict[str, FileChange], now: float) -> bool:
+        if cgroup not in self._journal.record.slices:
+            return bool(ours) and self._socket.exists()
+        told_at, told = self._told.get(cgroup, (-math.inf, {}))
+        if not ours or ours.keys() != told.keys():
+            return True
+        may_wait = {files.CPU_MAX} if now < told_at + QUOTA_PAUSE_SECONDS else set()
+        return any(change.value != told[name] for name, change in ours.items() if name not in may_wait)
+
+    def _tell(self, cgroup: str, ours: dict[str, FileChange], now: float) -> None:
         earlier = self._journal.record.slices.get(cgroup, {})
         values = {name: change.value for name, change in ours.items()}
         given_up = {name: self._successor(cgroup, name, earlier[name]) for name in earlier.keys() - ours}
         with self._journal.edit() as record:
             record.slices[cgroup] = earlier | ours
         self._told.pop(cgroup, None)
-        properties = {
-            _PROPERTIES[name]: int(text) if text.isdigit() else systemd.INFINITY
-            for name, text in (values | given_up).items()
-        }
+        properties = {_PROPERTIES[name]: _amount(name, text) for name, text in (values | given_up).items()}
         systemd.set_properties(self._socket, cgroup.rpartition("/")[2], properties)
-        self._told[cgroup] = values
+        self._told[cgroup] = now, values
         with self._journal.edit() as record:
             record.slices[cgroup] = ours
             if not ours:
@@ -75,5 +88,13 @@ class Slices:
 
     def _successor(self, cgroup: str, name: str, change: FileChange) -> str:
         """The file holds its original by now, or another writer's value, unless systemd has written ours again."""
+        if name == files.CPU_MAX:
+            return change.original  # Any quota there may be an older one of ours, and the kubelet sets none.
         current = self._cgroups.read(cgroup, name)
         return change.original if current is None or current in (change.value, change.previous) else current
+
+
+def _amount(name: str, text: str) -> int:
+    if name == files.CPU_MAX:
+        return quota_us_per_second(text) or systemd.INFINITY
+    return int(text) if text.isdigit() else systemd.INFINITY

@@ -12,3 +12,8 @@ def quota_us(text: str) -> int | None:
 def with_quota(text: str, quota: int | None) -> str:
     _, space, period = text.partition(" ")
     return f"{quota or (files.UNLIMITED if space else -1)}{space}{period}"
+
+
+def quota_us_per_second(text: str) -> int | None:
+    quota, period = quota_us(text), int(text.partition(" ")[2] or files.CFS_PERIOD_US)
+    return quota and quota * 1_000_000 // period
