@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from cotenant.agent.runtime_values import for_runtime
 from cotenant.api.cgroup_files import INITIAL
 from cotenant.linux.cgroups import linear_weight
 from cotenant.policy.node.facts import NodeFacts, node_facts
@@ -167,6 +168,21 @@ def test_on_v1_a_pod_keeps_room_for_a_container_that_is_not_normalized_yet(make_
     assert rig.round() == [(web.cgroups["main"], "cpu.max", "100000")]
     rig.state.set_node(NodeFacts())
     assert rig.round() == [(web.cgroups["main"], "cpu.max", "200000")]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_normalization_adds_no_quota_where_the_kubelet_has_set_none(make_rig, version):
+    rig = make_rig({}, version=version)
+    rig.state.set_node(NodeFacts(cpu_ratio=Fraction(2)))
+    web = rig.run(service_pod("web"))
+    for cgroup in (web.cgroup, web.cgroups["main"]):
+        rig.cgroups.write(cgroup, "cpu.max", rig.cgroups.text("cpu.max", INITIAL["cpu.max"]))
+    assert rig.round() == []
+    [(_, target)] = rig.outcome.planned[0].containers
+    assert for_runtime(target, version, {}) == {}
+    assert for_runtime(target, version, {"cpu.max": "200000 100000"}) == {"cpu.max": "100000 100000"}
+    rig.state.set_node(NodeFacts())
+    assert rig.round() == []
 
 
 def test_a_link_in_a_pods_cgroup_is_not_followed(make_rig):

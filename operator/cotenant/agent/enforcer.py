@@ -30,6 +30,10 @@ class Target:
     originals: Mapping[str, str] = field(default_factory=dict)
     is_container: bool = False
 
+    def applies(self, name: str, kubelets: str) -> bool:
+        """Normalization only scales. The kubelet sets no quota for exclusive CPUs, or with cpuCFSQuota off."""
+        return name not in self.originals or size(kubelets) < math.inf
+
 
 @dataclass(frozen=True, slots=True)
 class Difference:
@@ -157,7 +161,10 @@ class Enforcer:
         text = read(check.path)
         if text is None or text in check.readings:
             return text
-        return self._journal.record.underlying(check.target.cgroup, check.name, text)
+        record, target = self._journal.record, check.target
+        if not target.applies(check.name, text) and check.name not in record.files.get(target.cgroup, ()):
+            return None
+        return record.underlying(target.cgroup, check.name, text)
 
     def _check(self, target: Target, name: str, value: str, earlier: _Check | None) -> _Check:
         path, readings = self._cgroups.path(target.cgroup, name), self._cgroups.readings(name, value)

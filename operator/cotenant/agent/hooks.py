@@ -82,9 +82,9 @@ class Hooks:
             self._tell(notice(planned.pod.facts, POLICY_INVALID, str(error)))
             raise Refusal(str(error)) from None
         target = planned.container(container.id)
-        ours = for_runtime(target, self._rounds.kernel.cgroup_version) if target else {}
-        # Two plugins that set one field fail the container, so we claim none that is right already.
         held = files.INITIAL | dict(container.resources)
+        ours = for_runtime(target, self._rounds.kernel.cgroup_version, held) if target else {}
+        # Two plugins that set one field fail the container, so we claim none that is right already.
         values = {name: value for name, value in ours.items() if value != held[name]}
         if target and values:
             self._hand_over(planned, container.id, replace(target, values=values), container.resources)
@@ -97,7 +97,7 @@ class Hooks:
         target = planned.container(container.id) if planned else None
         if planned is None or target is None:
             return {}
-        ours = for_runtime(target, self._rounds.kernel.cgroup_version)
+        ours = for_runtime(target, self._rounds.kernel.cgroup_version, asked)
         values = {name: value for name, value in ours.items() if name in asked}
         if values:
             self._hand_over(planned, container.id, replace(target, values=values), asked)

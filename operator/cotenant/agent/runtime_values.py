@@ -32,9 +32,13 @@ class Update:
     values: Resources
 
 
-def for_runtime(target: Target, cgroup_version: int) -> dict[str, str]:
+def for_runtime(target: Target, cgroup_version: int, held: Resources) -> dict[str, str]:
     names = files.LIMITS + files.UNIFIED if cgroup_version == 2 else files.LIMITS
-    return {name: value for name, value in target.values.items() if name in names}
+    return {
+        name: value
+        for name, value in target.values.items()
+        if name in names and target.applies(name, held.get(name, files.INITIAL[name]))
+    }
 
 
 def pending_updates(pods: Iterable[Planned], record: Record, cgroup_version: int) -> Iterator[Update]:
@@ -50,7 +54,7 @@ def pending_updates(pods: Iterable[Planned], record: Record, cgroup_version: int
                 name: change.original for name, change in in_files.items() if name in files.UNIFIED
             }
             changes = {}
-            for name, value in for_runtime(target, cgroup_version).items():
+            for name, value in for_runtime(target, cgroup_version, held).items():
                 if name in told or held.get(name) != value:
                     original = told[name].original if name in told else before.get(name, files.INITIAL[name])
                     # Taking a limit from a container in a VM would shrink the VM under it.
