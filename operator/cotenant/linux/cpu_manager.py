@@ -45,4 +45,4 @@ class CpuManager:
         pid = self._proc.find_privileged("kubelet", sorted(self._proc.pids())) or 1
         words = [part for word in self._proc.arguments(pid) for part in word.split("=", 1)]
         root = next((value for flag, value in pairwise(words) if flag == "--root-dir"), _DEFAULT_ROOT)
-        return f"{self._proc.root_of(pid)}/{root.strip('/')}/cpu_manager_state"
+        return str(self._proc.as_seen_by(pid, f"{root}/cpu_manager_state"))

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from cotenant.linux.cgroups import PAGE_BYTES, read
 
+MAX_LINKS = 40  # As in the kernel.
+
 _CAP_SYS_ADMIN = 1 << 21
 _ZONE = re.compile(r"^Node +(\d+), zone", re.MULTILINE)
 _POLICY = re.compile(r"[0-9a-f]+ ((?:prefer \(many\)|weighted interleave|[a-z]+)\S*)")
@@ -79,9 +81,27 @@ class Procfs:
     def arguments(self, pid: int) -> list[str]:
         return self._read(f"{pid}/cmdline").split("\0")
 
-    def root_of(self, pid: int) -> Path:
-        """Return the file system as that process sees it."""
-        return self._mount / f"{pid}/root"
+    def as_seen_by(self, pid: int, path: str) -> Path:
+        """Return where a path of that process lies. The kernel would follow an absolute link from our own root."""
+        root, behind, ahead = self._mount / f"{pid}/root", list[str](), path.split("/")
+        links = 0
+        while ahead:
+            step = ahead.pop(0)
+            if step == "..":
+                del behind[-1:]
+            elif step not in ("", "."):
+                behind.append(step)
+                if links < MAX_LINKS and (link := _link_target(root.joinpath(*behind))):
+                    behind, ahead = [] if link.startswith("/") else behind[:-1], link.split("/") + ahead
+                    links += 1
+        return root.joinpath(*behind)
 
     def _read(self, name: str) -> str:
         return read(f"{self._mount}/{name}") or ""
+
+
+def _link_target(path: Path) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None

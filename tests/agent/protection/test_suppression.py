@@ -188,6 +188,23 @@ def test_the_kubelets_own_folder_is_found_by_its_flag(protected):
     assert node.rounds(2).verdicts["cpuSuppression"][1] == "CpusetByContainer"
 
 
+@pytest.mark.parametrize(
+    ("link", "reason"),
+    [
+        ("/data/kubelet", "CpusetByContainer"),
+        ("../../../../data/./kubelet/", "CpusetByContainer"),
+        ("/var/lib/kubelet", None),
+    ],
+)
+def test_a_kubelet_root_that_is_a_link_is_followed_within_the_kubelets_root(protected, link, reason):
+    node = protected(BY_CPUSET, host={"cpu_policy": None})
+    node.host.write_proc("1/root/data/kubelet/cpu_manager_state", '{"policyName": "static"}')
+    folder = node.host.root / "proc/1/root/var/lib"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "kubelet").symlink_to(link)
+    assert node.rounds(2).verdicts.get("cpuSuppression", (None, None))[1] == reason
+
+
 def test_a_cpuset_that_the_kernel_will_not_empty_gets_all_cpus(protected):
     node = protected(BY_CPUSET)
     node.rounds(2)
