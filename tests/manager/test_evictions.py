@@ -8,6 +8,7 @@ from cotenant.api import keys
 from cotenant.api.eviction import DEFAULT_KINDS, EvictionRequest
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
+from cotenant.kube.errors import refusal
 from cotenant.kube.events import Events
 from cotenant.manager.eviction_reports import EvictionReports
 from cotenant.manager.evictor import Evictor
@@ -147,6 +148,32 @@ async def test_a_pod_that_is_replaced_between_the_check_and_the_eviction_stays(c
         )
     assert [pod.fate for pod in answer.pods] == ["Gone"]
     assert leaving(cluster, old) == [False]
+
+
+@pytest.mark.parametrize(("took_effect", "fates"), [(True, ["Evicted"]), (False, ["Failed", "Evicted"])])
+async def test_after_an_internal_error_the_pod_shows_whether_the_next_must_go(
+    cluster, node, took_effect, fates
+):
+    pods = [running(cluster, node) for _ in range(2)]
+
+    class FailingOnce(Client):
+        async def create(self, resource, obj, **options):
+            is_first = obj["metadata"]["name"] == pods[0]["name"]
+            answer = await super().create(resource, obj, dry_run=is_first and not took_effect, **options)
+            if is_first:
+                raise refusal(500, reason="", message="etcdserver: request timed out")
+            return answer
+
+    request = EvictionRequest(
+        kind="BEMemoryEvict", id="1", time=stamp(), amount=1, message="", candidates=pods
+    )
+    async with FailingOnce(load_connection(cluster.kubeconfig)) as client:
+        reports = EvictionReports(Events(client, "test"), observe_only=False)
+        answer = await Evictor(client, reports, DEFAULT_KINDS, RateLimit(1)).carry_out(
+            {"name": node}, request
+        )
+    assert [pod.fate for pod in answer.pods] == fates
+    assert leaving(cluster, *pods) == [took_effect, not took_effect]
 
 
 def test_a_node_whose_nodeslo_has_eviction_off_gets_none(cluster):

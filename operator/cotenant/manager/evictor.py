@@ -100,9 +100,16 @@ class Evictor:
         except ApiError as error:
             if not error.code or error.code == 504:
                 raise  # The pod may be going after all, so no other goes in its place before we have looked.
+            # 500 is the answer to two budgets on one pod, and also to a write that etcd confirmed too late.
+            if error.code >= 500 and await self._is_going(candidate):
+                return Fate.EVICTED, None
             self.limit.give_back(taken_at)
             return _refused(error)
         return Fate.EVICTED, None
+
+    async def _is_going(self, candidate: Candidate) -> bool:
+        metadata = (await self._pod(candidate) or {}).get("metadata", {})
+        return metadata.get("uid") != candidate.uid or "deletionTimestamp" in metadata
 
     async def _pod(self, candidate: Candidate) -> Object | None:
         if not (_NAME.fullmatch(candidate.namespace) and _NAME.fullmatch(candidate.name)):
