@@ -11,12 +11,13 @@ import yaml
 from aiohttp import web
 
 from cotenant.sandbox.children import LOOPBACK
+from tests.support.threaded import ThreadedServer
 
 PAGE_SIZE = 4  # So that a few pods make a list of several pages.
 
 
-class Meddler:
-    """Calls the server as its administrator, or with `token`. It runs in its own thread."""
+class Meddler(ThreadedServer):
+    """Calls the server as its administrator, or with `token`."""
 
     def __init__(self, cluster):
         self.answers = []  # The time, query and HTTP status of each request for Pods.
@@ -24,17 +25,6 @@ class Meddler:
         self.open_requests = set()
         self._cluster = cluster
         self._fault = self._token = None
-
-    def __enter__(self):
-        started = threading.Event()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(started)), daemon=True)
-        self._thread.start()
-        started.wait()
-        return self
-
-    def __exit__(self, *_):
-        self._loop.call_soon_threadsafe(self._stop.set)
-        self._thread.join()
 
     def kubeconfig(self):
         cluster = {"name": "c", "cluster": {"server": self._url}}
@@ -46,8 +36,8 @@ class Meddler:
         """Begin a fault or, with no argument, end it. A watch that is under way is affected too."""
         self._fault, self._token = fault, token
 
-    async def _serve(self, started):
-        self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
+    @contextlib.asynccontextmanager
+    async def _serving(self):
         directory = self._cluster.plane.directory
         self._nobody, self._admin = (
             ssl.create_default_context(cafile=directory / "ca.crt") for _ in range(2)
@@ -58,8 +48,7 @@ class Meddler:
         await web.TCPSite(runner, LOOPBACK, 0).start()
         self._url = f"http://{LOOPBACK}:{runner.addresses[0][1]}"
         async with aiohttp.ClientSession() as self._session:
-            started.set()
-            await self._stop.wait()
+            yield
             await runner.cleanup()
 
     async def _handle(self, request):

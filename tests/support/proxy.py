@@ -9,10 +9,11 @@ import threading
 from urllib.parse import urlsplit
 
 from cotenant.sandbox.children import LOOPBACK
+from tests.support.threaded import ThreadedServer
 
 
-class Proxy:
-    """Use as `with Proxy(cluster.url) as proxy`, and connect to `proxy.url`. It runs in its own thread."""
+class Proxy(ThreadedServer):
+    """Use as `with Proxy(cluster.url) as proxy`, and connect to `proxy.url`."""
 
     def __init__(self, url):
         self._target = urlsplit(url)
@@ -21,17 +22,6 @@ class Proxy:
         self._allowance = None
         self._at_limit = None
         self.limit_reached = threading.Event()
-
-    def __enter__(self):
-        started = threading.Event()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(started)), daemon=True)
-        self._thread.start()
-        started.wait()
-        return self
-
-    def __exit__(self, *_):
-        self._loop.call_soon_threadsafe(self._stop.set)
-        self._thread.join()
 
     @property
     def connections(self):
@@ -84,12 +74,11 @@ class Proxy:
         for flowing in self._links.values():
             flowing.set()
 
-    async def _serve(self, started):
-        self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
+    @contextlib.asynccontextmanager
+    async def _serving(self):
         server = await asyncio.start_server(self._link, LOOPBACK, 0)
         self.url = f"{self._target.scheme}://{LOOPBACK}:{server.sockets[0].getsockname()[1]}"
-        started.set()
-        await self._stop.wait()
+        yield
         server.close()
         self._cut("refuse")
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
