@@ -46,7 +46,6 @@ class Container:
     name: str
     cgroups_path: str
     resources: Resources
-    pid: int = 0
     running: bool = False
     stopped: bool = False
 
@@ -79,7 +78,6 @@ def read_container(container: Any) -> Container:
         name=container.name,
         cgroups_path=container.linux.cgroups_path,
         resources=read_resources(container.linux.resources),
-        pid=container.pid,
         running=container.state == CONTAINER_RUNNING,
         stopped=container.state == CONTAINER_STOPPED,
     )
