@@ -1,4 +1,4 @@
-"""The floor for any Python client: list Nodes and Pods in protobuf pages, and only read the bytes.
+"""A plain aiohttp client: list Nodes and Pods in protobuf pages, and only read the bytes.
 
 Usage: drain.py URL FOLDER, where FOLDER holds ca.crt, admin.crt and admin.key. Prints its costs as JSON.
 """

@@ -18,6 +18,7 @@ from typing import NoReturn, TypeVar
 from cotenant.kube.client import PAGE_SIZE, Client, Query
 from cotenant.kube.decoder import Decoder, Event
 from cotenant.kube.errors import ApiError, BadResponse, Expired, Unreachable
+from cotenant.kube.gathering import read_gathered
 from cotenant.kube.json_decoder import JsonDecoder
 from cotenant.kube.list_gate import ListGate
 from cotenant.kube.resources import Resource
@@ -138,7 +139,7 @@ class Informer(Store[R]):
             seconds=PAGE_SECONDS,
             silence_seconds=PAGE_SILENCE_SECONDS,
         ) as response:
-            while chunk := await response.content.readany():
+            while chunk := await read_gathered(response):
                 await self._apply_listed(page.feed(chunk))
         await self._apply_listed(page.finish())
         if not 0 < len(page.resource_version) <= MAX_VERSION_CHARS:

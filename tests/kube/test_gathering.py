@@ -1,0 +1,60 @@
+"""Gathered reads, on a real socket."""
+
+import asyncio
+import socket
+
+import aiohttp
+import pytest
+from aiohttp import web
+
+from cotenant.kube import gathering
+from cotenant.kube.gathering import GATHER_BYTES, read_gathered
+from cotenant.sandbox.children import LOOPBACK
+
+
+@pytest.fixture
+async def stream():
+    """A response whose body is what the test puts in the queue, up to None."""
+    pieces = asyncio.Queue()
+
+    async def handle(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        while (piece := await pieces.get()) is not None:
+            await response.write(piece)
+        return response
+
+    runner = web.ServerRunner(web.Server(handle, handler_cancellation=True), shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, LOOPBACK, 0).start()
+    async with aiohttp.request("GET", f"http://{LOOPBACK}:{runner.addresses[0][1]}") as response:
+        yield pieces, response
+    await runner.cleanup()
+
+
+async def test_a_few_bytes_arrive_though_no_more_follow_and_so_does_the_end(stream):
+    pieces, response = stream
+    pieces.put_nowait(b"few")
+    assert await asyncio.wait_for(read_gathered(response), 30) == b"few"
+    pieces.put_nowait(None)
+    assert await asyncio.wait_for(read_gathered(response), 30) == b""
+
+
+async def test_small_pieces_wake_the_reader_only_once_there_are_many(stream, monkeypatch):
+    monkeypatch.setattr(gathering, "GATHER_SECONDS", 600)
+    pieces, response = stream
+    reading = asyncio.create_task(read_gathered(response))
+    for _ in range(5):
+        await asyncio.sleep(0.01)
+        pieces.put_nowait(b"small")
+    pieces.put_nowait(bytes(GATHER_BYTES))
+    assert (await asyncio.wait_for(reading, 30)).startswith(b"small" * 5)
+
+
+async def test_a_read_that_is_cancelled_leaves_the_socket_as_it_was(stream, monkeypatch):
+    monkeypatch.setattr(gathering, "GATHER_SECONDS", 600)
+    _, response = stream
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(read_gathered(response), 0.05)
+    receiver = response.connection.transport.get_extra_info("socket")
+    assert receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT) == 1
