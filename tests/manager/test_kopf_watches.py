@@ -18,7 +18,9 @@ async def test_the_watches_start_under_a_user_that_has_no_name(monkeypatch):
     called = asyncio.Event()
     async with await asyncio.start_server(on_connection, "127.0.0.1") as server:
         access = Access(source="test", server=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
-        watches = KopfWatches(Connection(access), "default", on_config=print, on_nodeslo=print)
+        watches = KopfWatches(
+            Connection(access), "default", on_config=print, on_nodeslo=print, is_known=print
+        )
         running = asyncio.create_task(watches.run(on_restart=print))
         try:
             await asyncio.wait_for(called.wait(), 30)

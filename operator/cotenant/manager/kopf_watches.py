@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 
 
 class KopfWatches:
-    """Both callbacks run on the caller's loop. `on_nodeslo` gets the event's type and the object as JSON."""
+    """Both callbacks run on the caller's loop. `on_nodeslo` gets the event's type and the object as JSON.
+
+    `is_known(name, version)` runs in kopf's thread, and spares the echo of each write a handler's cost.
+    """
 
     def __init__(
         self,
@@ -34,15 +37,16 @@ class KopfWatches:
         *,
         on_config: Callable[[], None],
         on_nodeslo: Callable[[str | None, bytes], None],
+        is_known: Callable[[str, str], bool],
     ) -> None:
         self._connection, self._namespace = connection, namespace
-        self._on_config, self._on_nodeslo = on_config, on_nodeslo
+        self._on_config, self._on_nodeslo, self._is_known = on_config, on_nodeslo, is_known
         self._loop = asyncio.get_running_loop()
         self.error: str | None = None
 
     async def run(self, *, on_restart: Callable[[], None]) -> NoReturn:
         """kopf gives up after a minute of refusals. It is started again, and may have missed deletions."""
-        logging.getLogger("kopf._core.reactor.running").addFilter(_is_news)
+        logging.getLogger("kopf._core.reactor.running").addFilter(_is_worth_logging)
         while True:
             stop = threading.Event()
             # A daemon, so that a watch that hangs cannot hold the process at its exit.
@@ -94,7 +98,13 @@ class KopfWatches:
         async def config_event(**_: Any) -> None:
             self._loop.call_soon_threadsafe(self._on_config)
 
-        @kopf.on.event(NODE_SLOS.api_version, NODE_SLOS.plural, registry=registry)
+        def is_news(event: kopf.RawEvent, **_: Any) -> bool:
+            metadata = event["object"]["metadata"]
+            return event["type"] == "DELETED" or not self._is_known(
+                metadata["name"], metadata["resourceVersion"]
+            )
+
+        @kopf.on.event(NODE_SLOS.api_version, NODE_SLOS.plural, when=is_news, registry=registry)
         async def nodeslo_event(event: kopf.RawEvent, **_: Any) -> None:
             self._loop.call_soon_threadsafe(
                 self._on_nodeslo, event["type"], msgspec.json.encode(event["object"])
@@ -118,8 +128,22 @@ class KopfWatches:
         return await send(request)
 
 
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """kopf would copy each object three times, for a diff that no `on.event` handler gets."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
+    settings.persistence.diffbase_storage = _NoDiffBase()
     settings.posting.enabled = False
     settings.scanning.disabled = True  # It would need the right to list CRDs and Namespaces.
     settings.watching.field_selectors[CONFIG_MAPS.plural] = f"metadata.name={keys.CONFIG_MAP}"
@@ -132,6 +156,6 @@ def _settings() -> kopf.OperatorSettings:
     return settings
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     """kopf warns that it gets no signals in a thread, which is why it has one."""
     return not record.getMessage().startswith("OS signals are ignored")

@@ -50,7 +50,11 @@ class _Manager:
         self._nodes = Informer(client, NODES, JsonDecoder(node_facts, metadata_only=True))
         self._cache = NodeSLOCache(client)
         self._watches = KopfWatches(
-            client.connection, self._namespace, on_config=self._config_changed, on_nodeslo=self._cache.observe
+            client.connection,
+            self._namespace,
+            on_config=self._config_changed,
+            on_nodeslo=self._cache.observe,
+            is_known=self._cache.holds,
         )
         self._controller: NodeSLOController | None = None  # Set while we lead.
         self._lending: Lending | None = None  # Likewise.

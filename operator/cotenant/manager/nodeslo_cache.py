@@ -34,6 +34,10 @@ class NodeSLOCache:
         entry = self._entries.get(name)
         return msgspec.json.decode(entry[1]) if entry else None
 
+    def holds(self, name: str, version: str) -> bool:
+        """Any thread may ask."""
+        return self._entries.get(name, (-1,))[0] == int(version)
+
     def store(self, nodeslo: Object) -> Object:
         """Keep the answer to a write, unless the watch has outrun it with somebody's later edit."""
         name, entry = nodeslo["metadata"]["name"], _entry(nodeslo)

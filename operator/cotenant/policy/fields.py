@@ -24,12 +24,17 @@ def flatten(tree: Mapping[str, Any], prefix: Path = ()) -> Fields:
 
 def nest(fields: Mapping[Path, Any]) -> Object:
     tree: Object = {}
-    for (*parents, name), value in fields.items():
-        reduce(lambda node, parent: node.setdefault(parent, {}), parents, tree)[name] = value
+    for path, value in fields.items():
+        node = tree
+        for parent in path[:-1]:
+            node = node.setdefault(parent, {})
+        node[path[-1]] = value
     return tree
 
 
 def differing(one: Fields, other: Fields) -> list[Path]:
+    if one == other:
+        return []
     return sorted(path for path in one.keys() | other.keys() if one.get(path) != other.get(path))
 
 

@@ -26,14 +26,12 @@ def managed_spec(nodeslo: Object) -> Fields:
 
 
 def ownership(nodeslo: Object, user_managers: Collection[str]) -> Ownership:
-    fields = managed_spec(nodeslo)
     owners = Ownership({}, {})
     for entry in _entries(nodeslo):
         manager = entry.get("manager", "")
-        if manager != FIELD_MANAGER:
+        if manager != FIELD_MANAGER and (tree := entry["fieldsV1"].get("f:spec")):
             found = owners.overrides if _is_user(manager, user_managers) else owners.foreign
-            tree = entry["fieldsV1"].get("f:spec", {})
-            found.update((path, manager) for path in fields if _holds(tree, path))
+            found.update((path, manager) for path in managed_spec(nodeslo) if _holds(tree, path))
     return owners
 
 
