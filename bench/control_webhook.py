@@ -1,11 +1,14 @@
 """The webhook's CPU beside a kopf handler, and what it adds to the creation of a Batch pod."""
 
+import asyncio
 import base64
+import contextlib
 import json
 import ssl
 import statistics
 import sys
 import time
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -25,6 +28,7 @@ from cotenant.sandbox.control_plane import write_private
 
 REVIEWS_PER_RUN = 500
 CREATES_PER_RUN = 100
+REGISTRATION_SECONDS = 2  # For the API server to see a change of its webhooks.
 EXEMPT_NAMESPACE = "kube-public"  # The registrations leave it out, so creates with and without can alternate.
 
 
@@ -40,6 +44,27 @@ async def measure(hub: Hub, *, runs: int) -> dict[str, float]:
 
     await until("the API server to call the webhook", is_called)
     progress("Creating Batch pods with the webhook and without")
+    hooked, plain = await _create_seconds(hub, runs)
+    async with _unconditional_entry(hub):
+        unconditional, its_plain = await _create_seconds(hub, runs)
+    stored = await hub.client.create(PODS, _pod(EXEMPT_NAMESPACE))
+
+    progress("Replaying one review to the webhook and to a kopf handler")
+    ours, kopfs = await _cpu_per_review(hub, webhook.pid, issued, stored, runs)
+    rss = peak_rss_mib(webhook.pid)
+    webhook.stop()
+    return {
+        "batch_create_ratio": hooked / plain,
+        "batch_create_added_ms": (hooked - plain) * 1000,
+        "batch_create_unconditional_ratio": unconditional / its_plain,
+        "webhook_cpu_ratio": ours / kopfs,
+        "webhook_cpu_ms": ours * 1000,
+        "webhook_rss_mib": rss,
+    }
+
+
+async def _create_seconds(hub: Hub, runs: int) -> tuple[float, float]:
+    """Return the median with the webhook, and without."""
     times: dict[str, list[float]] = {objects.NAMESPACE: [], EXEMPT_NAMESPACE: []}
     for _ in range(runs * CREATES_PER_RUN):
         for namespace, seconds in times.items():
@@ -49,18 +74,23 @@ async def measure(hub: Hub, *, runs: int) -> dict[str, float]:
             if (keys.EXTENDED_RESOURCE_SPEC in annotations_of(stored)) == (namespace == EXEMPT_NAMESPACE):
                 raise SystemExit(f"The webhook's treatment of a pod in {namespace} is not as expected.")
     hooked, plain = map(statistics.median, times.values())
+    return hooked, plain
 
-    progress("Replaying one review to the webhook and to a kopf handler")
-    ours, kopfs = await _cpu_per_review(hub, webhook.pid, issued, stored, runs)
-    rss = peak_rss_mib(webhook.pid)
-    webhook.stop()
-    return {
-        "batch_create_ratio": hooked / plain,
-        "batch_create_added_ms": (hooked - plain) * 1000,
-        "webhook_cpu_ratio": ours / kopfs,
-        "webhook_cpu_ms": ours * 1000,
-        "webhook_rss_mib": rss,
+
+@contextlib.asynccontextmanager
+async def _unconditional_entry(hub: Hub) -> AsyncIterator[None]:
+    """Register the least that can change a pod: one mutating entry, with no conditions to evaluate."""
+    shipped = {
+        kind: (await hub.client.get(kind, "cotenant"))["webhooks"]
+        for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
     }
+    entry = shipped[MUTATING_WEBHOOKS][0] | {"matchConditions": []}
+    for kind, entries in ((VALIDATING_WEBHOOKS, []), (MUTATING_WEBHOOKS, [entry])):
+        await hub.client.patch(kind, "cotenant", {"webhooks": entries})
+    await asyncio.sleep(REGISTRATION_SECONDS)
+    yield
+    for kind, entries in shipped.items():
+        await hub.client.patch(kind, "cotenant", {"webhooks": entries})
 
 
 async def _publish(hub: Hub, issued: certificates.Issued) -> None:
