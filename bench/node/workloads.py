@@ -30,6 +30,9 @@ GOALS = {
 }
 WINDOW_SECONDS = 20
 CPU_THRESHOLD_PERCENT = 65
+# The system's own use moves the quota by a quarter of a core from round to round. A surge of two cores stands
+# out from that, and this threshold keeps the quota above its floor.
+SURGE_THRESHOLD_PERCENT = 85
 SURGES = 3
 MIB = 1 << 20
 THRESHOLDS = "resource-threshold-config"
@@ -79,45 +82,48 @@ def limit_hits(node: Node) -> Figures:
 
 
 def suppression(node: Node) -> Figures:
-    """Four BE threads spin on the four CPUs, and one LS thread starts and stops."""
+    """Four BE threads spin on the four CPUs, and LS threads start and stop."""
     paths = node.read().paths
     tier = paths["besteffort"]
 
     def errors() -> list[float]:
-        script = f"for at in $(seq 0 2 {WINDOW_SECONDS}); do head -n1 /proc/stat; sleep 2; done"
-        ticks = [[*map(int, line.split()[1:9])] for line in node.run(script).splitlines()]
+        # Built-in commands only: under emulation, starting a program is a load of its own.
+        sample = "read line </proc/stat; echo $line; read -t 2 -u 3 || true"
+        script = f"exec 3< <(exec sleep {WINDOW_SECONDS + 4} 2>&-); for at in {{0..{WINDOW_SECONDS}..2}}; do {sample}; done"
+        ticks = [[*map(int, line.split()[1:9])] for line in node.run(f"bash -ec '{script}'").splitlines()]
         spans = ([b - a for a, b in zip(*pair, strict=True)] for pair in itertools.pairwise(ticks))
         return [
             abs(100 * (sum(each[:3]) + sum(each[5:7])) / sum(each) - CPU_THRESHOLD_PERCENT) for each in spans
         ]
 
-    def rounds_to_give_way(pid: str) -> int:
+    def rounds_to_give_way(pids: str) -> int:
         # Each round ends by reading this pressure file. The surge starts half way between two.
         follow = f"probe follow {tier}/cpu.pressure {tier}/cpu.max"
-        shown = node.run(f"kill -STOP {pid}; sleep 5; {follow} 5; sleep 0.5; kill -CONT {pid}; {follow} 8")
+        shown = node.run(f"kill -STOP {pids}; sleep 8; {follow} 5; sleep 0.5; kill -CONT {pids}; {follow} 8")
         quotas = [int(line.split()[0]) for line in shown.splitlines()]
         progress(f"the quota in each round, with the surge after the fifth: {quotas}")
         before, after = statistics.median(quotas[:5]), statistics.median(quotas[8:])
-        _require(
-            before - after > 50_000, f"a surge of one core did not move the quota by half of one: {quotas}"
-        )
+        _require(before - after > 100_000, f"a surge of two cores did not move the quota by one: {quotas}")
         return next(n for n, quota in enumerate(quotas[5:], 1) if quota <= after + (before - after) / 4)
 
-    fields = {
-        "enable": True,
-        "cpuSuppressPolicy": "cfsQuota",
-        "cpuSuppressThresholdPercent": CPU_THRESHOLD_PERCENT,
-    }
-    with load.running("batch", *[load.SPIN] * 4):
-        off = errors()
+    @contextlib.contextmanager
+    def suppressing(percent: int) -> Iterator[None]:
+        fields = {"enable": True, "cpuSuppressPolicy": "cfsQuota", "cpuSuppressThresholdPercent": percent}
         with load.strategy(THRESHOLDS, fields):
             settles(lambda: _check("max" not in node.run(f"cat {tier}/cpu.max")))
             time.sleep(5)
+            yield
+        settles(lambda: _check("max" in node.run(f"cat {tier}/cpu.max")))
+
+    with load.running("batch", *[load.SPIN] * 4):
+        off = errors()
+        with suppressing(CPU_THRESHOLD_PERCENT):
             on = errors()
             with load.running("ls", load.SPIN):
                 on += errors()
-                pid = node.run(f"sort -n {paths['ls/main']}/cgroup.procs | tail -n1").strip()
-                rounds = [rounds_to_give_way(pid) for _ in range(SURGES)]
+        with suppressing(SURGE_THRESHOLD_PERCENT), load.running("ls", load.SPIN, load.SPIN):
+            pids = " ".join(node.run(f"sort -n {paths['ls/main']}/cgroup.procs | tail -n2").split())
+            rounds = [rounds_to_give_way(pids) for _ in range(SURGES)]
     _require(statistics.mean(off) > 15, "the node was near its threshold without suppression")
     return {
         "cpu_threshold_error_points": statistics.mean(on),

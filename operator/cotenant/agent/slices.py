@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 30.0
 # Suppression moves the quota in most rounds, and each call has systemd write a drop-in and the slice's files.
-QUOTA_PAUSE_SECONDS = 10.0
+QUOTA_PAUSE_SECONDS = 30.0
 
 _PROPERTIES = {
     files.MEMORY_MIN: "MemoryMin",
