@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from cotenant.kube import gathering
-from cotenant.kube.gathering import GATHER_BYTES, read_gathered
+from cotenant.kube.gathering import GATHER_BYTES, read_gathered, wakes_at_a_lowered_mark
 from cotenant.sandbox.children import LOOPBACK
 
 
@@ -58,3 +58,25 @@ async def test_a_read_that_is_cancelled_leaves_the_socket_as_it_was(stream, monk
         await asyncio.wait_for(read_gathered(response), 0.05)
     receiver = response.connection.transport.get_extra_info("socket")
     assert receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT) == 1
+
+
+async def test_a_transport_that_has_just_lost_its_socket_is_read_as_usual(stream, monkeypatch):
+    pieces, response = stream
+    monkeypatch.setattr(response.connection.transport, "get_extra_info", lambda name: None)
+    pieces.put_nowait(b"last")
+    assert await asyncio.wait_for(read_gathered(response), 30) == b"last"
+
+
+@pytest.mark.parametrize(
+    ("system", "release", "wakes"),
+    [
+        ("Linux", "4.18.0-553.el8_10.x86_64", True),
+        ("Linux", "6.1", True),
+        ("Linux", "4.9.337", False),
+        ("Linux", "3.10.0-1160.el7.x86_64", False),
+        ("Linux", "", False),
+        ("Darwin", "24.1.0", False),
+    ],
+)
+def test_only_a_kernel_that_wakes_the_reader_again_is_asked_to_gather(system, release, wakes):
+    assert wakes_at_a_lowered_mark(system, release) == wakes

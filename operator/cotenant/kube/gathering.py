@@ -7,6 +7,8 @@ not do: under TLS, asyncio goes on reading the socket.
 
 import asyncio
 import contextlib
+import platform
+import re
 import socket
 
 import aiohttp
@@ -15,12 +17,23 @@ GATHER_BYTES = 256 << 10
 GATHER_SECONDS = 0.004  # The most that the end of an answer waits.
 
 
+def wakes_at_a_lowered_mark(system: str, release: str) -> bool:
+    """Elsewhere, and before Linux 4.18, the end of an answer could wait for ever."""
+    return system == "Linux" and [*map(int, re.findall(r"\d+", release)[:2])] >= [4, 18]
+
+
+_KERNEL_WAKES_US = wakes_at_a_lowered_mark(platform.system(), platform.release())
+
+
 async def read_gathered(response: aiohttp.ClientResponse) -> bytes:
     """Return the next chunk of the body, or nothing at its end."""
     transport = response.connection and response.connection.transport
-    if (chunk := response.content.read_nowait()) or transport is None:
-        return chunk or await response.content.readany()
-    receiver = transport.get_extra_info("socket")
+    # Under TLS, a lost connection has no socket one pass of the loop before aiohttp hears of it.
+    receiver = transport.get_extra_info("socket") if transport and _KERNEL_WAKES_US else None
+    if receiver is None:
+        return await response.content.readany()
+    if chunk := response.content.read_nowait():
+        return chunk
 
     def wake_at(size: int) -> None:
         with contextlib.suppress(OSError):  # It may have closed, which the read reports.
