@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from cotenant.agent.readback import Readback
 from cotenant.agent.runtime_values import for_runtime
 from cotenant.api.cgroup_files import INITIAL
+from cotenant.api.explanation import Question
 from cotenant.linux.cgroups import linear_weight
 from cotenant.policy.node.facts import NodeFacts, node_facts
 from tests.support.agents import GIB, PROTECTED, PROTECTING, batch_pod, service_pod
@@ -178,7 +180,12 @@ def test_normalization_adds_no_quota_where_the_kubelet_has_set_none(make_rig, ve
     for cgroup in (web.cgroup, web.cgroups["main"]):
         rig.cgroups.write(cgroup, "cpu.max", rig.cgroups.text("cpu.max", INITIAL["cpu.max"]))
     assert rig.round() == []
-    [(_, target)] = rig.outcome.planned[0].containers
+    [planned] = rig.outcome.planned
+    [(_, target)] = planned.containers
+    question = Question(version=1, pod="default/web", uid=planned.pod.facts.uid)
+    readback = Readback(rig.agent_host, rig.cgroups, rig.journal, rig.rounds)
+    answer = readback.answer(question, [planned], rig.state.context)
+    assert (answer.problem, [each for each in answer.settings if each.name == "cpu.max"]) == (None, [])
     assert for_runtime(target, version, {}) == {}
     assert for_runtime(target, version, {"cpu.max": "200000 100000"}) == {"cpu.max": "100000 100000"}
     rig.state.set_node(NodeFacts())

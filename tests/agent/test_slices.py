@@ -166,3 +166,13 @@ def test_an_older_quota_that_systemd_has_put_back_does_not_outlive_the_undo(prot
     manager.is_down = False
     rig.round(RETRY_SECONDS)
     assert manager.holds[BE_TIER] == {"CPUQuotaPerSecUSec": systemd.INFINITY}
+
+
+def test_what_systemd_resets_when_it_is_told_is_back_in_the_same_round(protecting, monkeypatch):
+    rig = protecting()
+    ours = in_file(rig)
+    monkeypatch.setattr(
+        systemd, "set_properties", lambda *_: rig.host.write(rig.host.tiers["burstable"], "memory.min", "0")
+    )
+    suppress(rig, 2500)
+    assert in_file(rig) == ours

@@ -89,6 +89,14 @@ class Enforcer:
         check = self._checks.get((cgroup, name))
         return check is not None and check.ceded
 
+    def leaves_alone(self, target: Target, name: str, text: str) -> bool:
+        """Whether a planned value is not to be set in a file that holds `text`."""
+        if name not in target.values:
+            return True
+        return not target.applies(name, text) and name not in self._journal.record.files.get(
+            target.cgroup, ()
+        )
+
     def retarget(self, targets: Iterable[Target], *, may_undo: Collection[str]) -> None:
         """`may_undo` lists the journal's cgroups as of the plan. Later ones belong to a plan still to come."""
         earlier, self._checks = self._checks, {}
@@ -161,10 +169,9 @@ class Enforcer:
         text = read(check.path)
         if text is None or text in check.readings:
             return text
-        record, target = self._journal.record, check.target
-        if not target.applies(check.name, text) and check.name not in record.files.get(target.cgroup, ()):
+        if self.leaves_alone(check.target, check.name, text):
             return None
-        return record.underlying(target.cgroup, check.name, text)
+        return self._journal.record.underlying(check.target.cgroup, check.name, text)
 
     def _check(self, target: Target, name: str, value: str, earlier: _Check | None) -> _Check:
         path, readings = self._cgroups.path(target.cgroup, name), self._cgroups.readings(name, value)

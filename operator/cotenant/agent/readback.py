@@ -42,7 +42,8 @@ class Readback:
 
     def _of_pod(self, planned: Planned) -> list[Setting]:
         facts, context = planned.pod.facts, planned.context
-        cgroups = {target.owner: target.cgroup for target in planned.on_host}
+        targets = {target.owner: target for target in planned.on_host}
+        cgroups = {owner: target.cgroup for owner, target in targets.items()}
         found = []
         for setting in reasons.pod_settings(facts, planned.plan, context):
             cgroup = cgroups.get(setting.owner)
@@ -53,7 +54,9 @@ class Readback:
             elif setting.name == reasons.MEMORY_POLICY:
                 found.append(self._memory_policy(setting, cgroup, facts))
             else:
-                found.append(self._file(setting, cgroup))
+                row, target = self._file(setting, cgroup), targets[setting.owner]
+                if row.actual is None or not self._rounds.enforcer.leaves_alone(target, row.name, row.actual):
+                    found.append(row)
         adjusted = [each for pair in cgroups.items() for each in self._adjusted(*pair, facts, context)]
         # A value of suppression or burst lies over the planned one.
         rows = {(each.owner, each.name): each for each in (*found, *adjusted)}

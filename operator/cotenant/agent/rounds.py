@@ -98,7 +98,8 @@ class Rounds:
         else:
             if self.enforcer.enforce(now) or changed:
                 self._ceded, self._replaced = self.enforcer.ceded, self._replaced_files()
-            self._slices.follow(now)
+            if self._slices.follow(now):
+                self.enforcer.enforce(now)
             if rescan and not self.kernel.core_sched_errno:
                 self.cookies.rescan(self._groups, may_clear=journaled.cookie_pods)
                 self._export_cookies()

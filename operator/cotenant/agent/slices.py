@@ -40,21 +40,27 @@ class Slices:
         self._told: dict[str, tuple[float, dict[str, str]]] = {}
         self._retry_at = -math.inf
 
-    def follow(self, now: float) -> None:
-        """Give systemd the values that the journal lists, and take back those that it lists no more."""
+    def follow(self, now: float) -> bool:
+        """Give systemd the values that the journal lists, and take back those that it lists no more.
+
+        Return whether it was told anything. It has then written all of a slice's files, also cpu.idle.
+        """
         if now < self._retry_at:
-            return
+            return False
+        told = False
         try:
             for cgroup in self._slices:
                 ours = self._journaled(cgroup)
                 if self._is_due(cgroup, ours, now):
                     self._tell(cgroup, ours, now)
+                    told = True
         except OSError as error:
             if str(error) != self.problem:
                 log.warning("cannot tell systemd of the tiers' values", extra={"cause": str(error)})
             self.problem, self._retry_at = str(error), now + RETRY_SECONDS
         else:
             self.problem = None
+        return told
 
     def _journaled(self, cgroup: str) -> dict[str, FileChange]:
         record = self._journal.record

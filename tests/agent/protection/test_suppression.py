@@ -83,14 +83,15 @@ def test_a_busy_node_goes_from_no_quota_to_a_tiny_one(protected):
     assert node.tier("cpu.max") == "5000 100000"
 
 
-def test_a_quota_that_systemd_has_reset_comes_back_whole_and_is_counted(protected):
+@pytest.mark.parametrize("reset", ["max 100000", "2000 100000", "790000 100000"])
+def test_a_quota_that_systemd_has_reset_comes_back_whole_and_is_counted(protected, reset):
     def drift():
         return REGISTRY.get_sample_value("cotenant_agent_drift_total", {"file": "cpu.max"}) or 0
 
     node = protected(BY_QUOTA)
     node.rounds(2)
     before = drift()
-    node.host.write(node.host.tiers["besteffort"], "cpu.max", "max 100000")
+    node.host.write(node.host.tiers["besteffort"], "cpu.max", reset)
     node.rounds(2)
     assert (node.tier("cpu.max"), drift()) == ("520000 100000", before + 1)
 

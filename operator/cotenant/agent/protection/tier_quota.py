@@ -19,8 +19,11 @@ class TierQuota:
         current = self._cgroups.read(self._tier, files.CPU_MAX)
         if current is None:
             return None
+        # systemd may have written an older quota of ours, and growth must not start again from there.
+        entry = self._ledger.entry(self._tier, files.CPU_MAX)
+        last = entry.value if entry and quota_us(current) and current != entry.previous else current
         wanted = suppression.next_quota_us(
-            allowed=allowed, current_us=quota_us(current), capacity=capacity, floor_us=floor_us
+            allowed=allowed, current_us=quota_us(last), capacity=capacity, floor_us=floor_us
         )
         self._set(current, with_quota(current, wanted))
         refused = (self._tier, files.CPU_MAX) in self._ledger.refused
