@@ -147,6 +147,14 @@ def test_observing_renders_nothing_of_koordinators_and_grants_no_write_to_what_i
                 assert set(rule["verbs"]) <= {"get", "list", "watch"}
 
 
+@pytest.mark.parametrize(("kinds", "flags"), [([], ["none"]), (["CPUEvict"], ["CPUEvict"])])
+def test_the_manager_may_evict_only_while_a_kind_is_listed(kinds, flags):
+    values = {"eviction": {"kinds": kinds}}
+    arguments = Release.render("cotenant", values).pod_spec("manager")["containers"][0]["args"]
+    assert [each.partition("=")[2] for each in arguments if each.startswith("--eviction-kind=")] == flags
+    assert ("pods/eviction" in yaml.dump(rendered(values, "ClusterRole"))) == bool(kinds)
+
+
 def test_with_cert_manager_the_manager_leaves_certificates_alone():
     values = {"webhook": {"certManager": True}}
     certificates = {obj["metadata"]["name"]: obj["spec"] for obj in rendered(values, "Certificate")}

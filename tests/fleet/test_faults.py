@@ -5,6 +5,7 @@ import subprocess
 import time
 from itertools import pairwise
 
+from cotenant.policy.member_overview import overview
 from cotenant.sandbox.control_plane import ETCD_CLIENT_URL
 from cotenant.sandbox.tools import ensure_tools
 from tests.fleet.churn import Churn, tick_of
@@ -96,6 +97,7 @@ def test_an_api_server_that_restarts_on_a_compacted_etcd(hub, member, churn, his
         listing.meddle()
 
         churn.wait_for_recount(hub, "direct", "behind", "listing")
+        other_churn.wait_for_recount(hub, "other")
         history.check(churn, "direct", "behind", "listing")
         history.check(other_churn, "other")
     assert any("continue" in query and code == 410 for _, query, code in listing.answers)
@@ -138,7 +140,8 @@ def test_a_hub_that_is_away_for_a_minute_moves_no_member(hub, member, churn, his
         before = {name: status_of(hub, name) for name in names}
         time.sleep(back_at - time.monotonic())
         assert {each.get("/healthz")[0] for each in replicas} == {200}
-        assert {name: status_of(hub, name) for name in names} == before, "observedTime tells their age"
+        # Nobody can mark them stale, so a reader must tell by their age, which has just passed the limit.
+        assert overview(hub.list("MemberCluster"), time.time() + 2)["total"]["leftOut"] == names
         to_hub.resume()
 
         churn.wait_for_recount(hub, *names)

@@ -22,3 +22,10 @@ async def test_a_refresh_follows_an_etcd_that_was_restored():
     cache.store(nodeslo(11))
     await cache.refresh("n1")
     assert cache.get("n1") == nodeslo(5)
+
+
+def test_only_the_very_version_that_is_held_counts_as_an_echo():
+    cache = NodeSLOCache(AsyncMock())
+    cache.store(nodeslo(11))
+    assert [cache.holds("n1", version) for version in ("10", "11", "12")] == [False, True, False]
+    assert not cache.holds("n2", "11")
