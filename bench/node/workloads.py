@@ -89,7 +89,8 @@ def suppression(node: Node) -> Figures:
     def errors() -> list[float]:
         # Built-in commands only: under emulation, starting a program is a load of its own.
         sample = "read line </proc/stat; echo $line; read -t 2 -u 3 || true"
-        script = f"exec 3< <(exec sleep {WINDOW_SECONDS + 4} 2>&-); for at in {{0..{WINDOW_SECONDS}..2}}; do {sample}; done"
+        silence = f"exec 3< <(exec sleep {WINDOW_SECONDS + 4} 2>&-)"
+        script = f"{silence}; for at in {{0..{WINDOW_SECONDS}..2}}; do {sample}; done"
         ticks = [[*map(int, line.split()[1:9])] for line in node.run(f"bash -ec '{script}'").splitlines()]
         spans = ([b - a for a, b in zip(*pair, strict=True)] for pair in itertools.pairwise(ticks))
         return [

@@ -83,6 +83,8 @@ def baseline(node):
         settles(lambda: apply(workloads.service("old-service"), workloads.job("old-job")))
         wait_ready("old-service", "old-job")
         saved.write_bytes(pickle.dumps(Baseline.take(node)))
+    elif not saved.exists():
+        pytest.exit("the benchmark has installed Cotenant here, so there is no baseline; start a new lab")
     return pickle.loads(saved.read_bytes())
 
 
