@@ -1,6 +1,6 @@
 """What `cotenant fleet` costs on a large member, beside a Go peer on client-go's shared informers.
 
-Linux only. At full size it needs 14 GiB of memory and 5 GB of disk.
+Linux only. At full size it needs 18 GiB of memory and 5 GB of disk.
 """
 
 import argparse
@@ -46,6 +46,8 @@ GOALS = {
 PARTS = ("sync", "million", "growth", "events")
 NAMES = 10  # The member is joined under so many names for `fleet_million_rss_mib`.
 CHURN_EVENTS_PER_POD = 10
+TRICKLE_EVENTS, TRICKLE_GAP_SECONDS = 300, 1 / 30
+IDLE_SECONDS = 30  # With three probes and watches of each member, and one renewal of its status.
 RECOUNTS, SUMMARIES, PUBLICATIONS = 10, 1000, 5
 
 
@@ -96,8 +98,11 @@ class Benchmark:
                     self._note(mode, sync_cpu_seconds=synced, rss_mib=peak_rss_mib(peer.pid))
                     await peer.ask(f"recount {RECOUNTS}\n", loaded)
                     self._note(mode, summary_ms=(cpu_seconds(peer.pid) - synced) / RECOUNTS * 1e3)
+                    await peer.ask("collect 1\n", loaded)
+                    self._note(mode, collected_rss_mib=rss_mib(peer.pid))
         self._keep(
             rss_ratio=self._over_peer("rss_mib"),
+            collected_rss_ratio=self._over_peer("rss_mib", "collected_rss_mib"),
             sync_cpu_ratio=self._over_peer("sync_cpu_seconds"),
             drain_ratio=self._median("sync_cpu_seconds") / self._median("drain_cpu_seconds"),
         )
@@ -105,7 +110,13 @@ class Benchmark:
     async def _million(self, member: ControlPlane) -> None:
         kubeconfig, loaded = member.kubeconfig.read_text(), Loaded.of(self._pods)
         async with contenders.fleet(self._hub, kubeconfig, loaded, names=NAMES) as fleet:
-            self._note(million_rss_mib=peak_rss_mib(fleet.pid), million_cpu_seconds=cpu_seconds(fleet.pid))
+            synced = cpu_seconds(fleet.pid)
+            await asyncio.sleep(IDLE_SECONDS)
+            self._note(
+                million_rss_mib=peak_rss_mib(fleet.pid),
+                million_cpu_seconds=synced,
+                idle_member_millicores=(cpu_seconds(fleet.pid) - synced) / IDLE_SECONDS / NAMES * 1e3,
+            )
         self._keep()
 
     async def _growth(self, member: ControlPlane) -> None:
@@ -133,6 +144,8 @@ class Benchmark:
                 for mode, client in clients.items():
                     await self._burst(mode, client, replays[mode])
             self._keep(event_cpu_ratio=self._over_peer("event_cpu_us"))
+            for mode, client in clients.items():
+                await self._trickle(mode, client, replays[mode])
 
             for _ in range(PUBLICATIONS):
                 before = cpu_seconds(fleet.pid)
@@ -157,6 +170,14 @@ class Benchmark:
         await client.follow(replay.expected(), replay.events)
         self._note(mode, event_cpu_us=(cpu_seconds(client.pid) - before) / events * 1e6)
 
+    async def _trickle(self, mode: str, client: contenders.Fleet | contenders.Peer, replay: Replay) -> None:
+        before = cpu_seconds(client.pid)
+        for event in replay.burst(TRICKLE_EVENTS):
+            await replay.play([event])
+            await asyncio.sleep(TRICKLE_GAP_SECONDS)
+        self._note(mode, trickle_cpu_us=(cpu_seconds(client.pid) - before) / TRICKLE_EVENTS * 1e6)
+        await client.follow(replay.expected(), replay.events)
+
     def _note(self, peer_mode: str = "", **samples: float) -> None:
         for name, value in samples.items():
             full_name = f"fleet_peer_{peer_mode}_{name}" if peer_mode else f"fleet_{name}"
@@ -166,8 +187,10 @@ class Benchmark:
     def _median(self, name: str) -> float:
         return median(self._samples[f"fleet_{name}"])
 
-    def _over_peer(self, name: str) -> float:
-        return self._median(name) / min(self._median(f"peer_{mode}_{name}") for mode in PEER_MODES)
+    def _over_peer(self, name: str, peers_name: str = "") -> float:
+        return self._median(name) / min(
+            self._median(f"peer_{mode}_{peers_name or name}") for mode in PEER_MODES
+        )
 
     def _keep(self, **ratios: float) -> None:
         self.figures |= {name: median(samples) for name, samples in self._samples.items()}

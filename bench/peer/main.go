@@ -2,7 +2,8 @@
 //
 // Usage: peer KUBECONFIG. KUBE_FEATURE_WatchListClient chooses between a plain and a streaming list.
 // It prints a summary once it has synced. Then it answers each line of its input with another summary:
-// "recount N" after N recounts, and "await N" once it has seen N pod events since it started.
+// "recount N" after N recounts, "await N" once it has seen N pod events since it started, and "collect N"
+// after N times giving all free memory back.
 package main
 
 import (
@@ -12,6 +13,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -175,6 +177,9 @@ func main() {
 		must(fmt.Sscan(input.Text(), &verb, &count))
 		for verb == "await" && events.Load() < count {
 			time.Sleep(20 * time.Millisecond)
+		}
+		for ; verb == "collect" && count > 0; count-- {
+			debug.FreeOSMemory()
 		}
 		for ; verb == "recount" && count > 1; count-- {
 			recount(nodes, pods)
