@@ -1,5 +1,6 @@
 """Programs that conda-forge lacks, from Debian 13. They are only unpacked into the user's cache: no root is needed."""
 
+import fcntl
 import getpass
 import re
 import shutil
@@ -48,8 +49,11 @@ def private_apt(state):
 def unpacked(*packages):
     """Return the root of the packages' files. What they depend on is left out."""
     root = cache_dir() / f"debian-13-{'-'.join(packages)}"
-    if not root.exists():
-        root.parent.mkdir(parents=True, exist_ok=True)
+    root.parent.mkdir(parents=True, exist_ok=True)
+    with (root.parent / "debian.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Two test workers may want the same packages at once.
+        if root.exists():
+            return root
         with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
             work = Path(scratch)
             subprocess.run([*private_apt(work / "apt"), "download", *packages], cwd=work, check=True)
