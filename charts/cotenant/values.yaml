@@ -36,8 +36,9 @@ manager:
   # Field managers, besides kubectl's, whose edits of a NodeSLO are lasting overrides. What any other
   # manager writes is overwritten.
   userFieldManagers: [argocd-controller, kustomize-controller, helm-controller, helm, k9s]
+  # Enough for 3,000 nodes and 100,000 pods: see docs/benchmarks.md.
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 224Mi}
     limits: {memory: 1Gi}
   # The pods of `helm test` and `helm uninstall` are placed by these two as well.
   nodeSelector: {}
@@ -62,7 +63,7 @@ fleet:
   enabled: true
   # Replicas divide the members among themselves, and take over from one that dies.
   replicas: 1
-  # Memory grows with the members' pods: see docs/fleet.md.
+  # Enough for 100,000 pods. Each further 100,000 take about 35Mi: see docs/benchmarks.md.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}
