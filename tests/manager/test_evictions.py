@@ -77,6 +77,16 @@ def ask(cluster, node, candidates, *, gib=1, kind="BEMemoryEvict", age=0):
     return found["outcome"], [pod["fate"] for pod in found["pods"]]
 
 
+async def fates_through(client, node, candidates):
+    """Carry out a request with no manager, so that the test can meddle with the client."""
+    request = EvictionRequest(
+        kind="BEMemoryEvict", id="1", time=stamp(), amount=1, message="", candidates=candidates
+    )
+    reports = EvictionReports(Events(client, "test"), observe_only=False)
+    answer = await Evictor(client, reports, DEFAULT_KINDS, RateLimit(1)).carry_out({"name": node}, request)
+    return [pod.fate for pod in answer.pods]
+
+
 def leaving(cluster, *candidates):
     return ["deletionTimestamp" in cluster.get("Pod", each["name"])["metadata"] for each in candidates]
 
@@ -138,15 +148,8 @@ async def test_a_pod_that_is_replaced_between_the_check_and_the_eviction_stays(c
         cluster.delete("Pod", old["name"])
         cluster.create(objects.pod(old["name"], labels=BE, nodeName=node))
 
-    request = EvictionRequest(
-        kind="BEMemoryEvict", id="1", time=stamp(), amount=1, message="", candidates=[old]
-    )
     async with Client(load_connection(cluster.kubeconfig), before_write=replace_the_pod) as client:
-        reports = EvictionReports(Events(client, "test"), observe_only=False)
-        answer = await Evictor(client, reports, DEFAULT_KINDS, RateLimit(1)).carry_out(
-            {"name": node}, request
-        )
-    assert [pod.fate for pod in answer.pods] == ["Gone"]
+        assert await fates_through(client, node, [old]) == ["Gone"]
     assert leaving(cluster, old) == [False]
 
 
@@ -164,15 +167,8 @@ async def test_after_an_internal_error_the_pod_shows_whether_the_next_must_go(
                 raise refusal(500, reason="", message="etcdserver: request timed out")
             return answer
 
-    request = EvictionRequest(
-        kind="BEMemoryEvict", id="1", time=stamp(), amount=1, message="", candidates=pods
-    )
     async with FailingOnce(load_connection(cluster.kubeconfig)) as client:
-        reports = EvictionReports(Events(client, "test"), observe_only=False)
-        answer = await Evictor(client, reports, DEFAULT_KINDS, RateLimit(1)).carry_out(
-            {"name": node}, request
-        )
-    assert [pod.fate for pod in answer.pods] == fates
+        assert await fates_through(client, node, pods) == fates
     assert leaving(cluster, *pods) == [took_effect, not took_effect]
 
 

@@ -36,12 +36,12 @@ class NodeSLOCache:
 
     def holds(self, name: str, version: str) -> bool:
         """Any thread may ask."""
-        return self._entries.get(name, (-1,))[0] == int(version)
+        return self._version(name) == int(version)
 
     def store(self, nodeslo: Object) -> Object:
         """Keep the answer to a write, unless the watch has outrun it with somebody's later edit."""
         name, entry = nodeslo["metadata"]["name"], _entry(nodeslo)
-        if entry[0] >= self._entries.get(name, (-1,))[0]:
+        if entry[0] >= self._version(name):
             self._entries[name] = entry
         return nodeslo
 
@@ -52,7 +52,7 @@ class NodeSLOCache:
         """Take a watch event. The echo of our own write, and anything older, starts no pass."""
         metadata = msgspec.json.decode(body, type=_Head).metadata
         name, version = metadata.name, int(metadata.resource_version)
-        known = self._entries.get(name, (-1,))[0]
+        known = self._version(name)
         if event_type == "DELETED" and version >= known:
             self.forget(name)
         elif event_type != "DELETED" and version > known:
@@ -79,6 +79,9 @@ class NodeSLOCache:
                 self._entries[name] = listed[name]
             else:
                 self.forget(name)
+
+    def _version(self, name: str) -> int:
+        return self._entries.get(name, (-1,))[0]
 
 
 def _entry(nodeslo: Object) -> tuple[int, bytes]:

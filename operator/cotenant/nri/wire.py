@@ -80,7 +80,6 @@ _SCHEMA: Schema = {
         "name": (3, "string"),
         "state": (4, "int32"),
         "linux": (11, "LinuxContainer"),
-        "pid": (12, "uint32"),
     },
     "LinuxContainer": {"resources": (3, "LinuxResources"), "cgroups_path": (5, "string")},
     "LinuxResources": {"memory": (1, "LinuxMemory"), "cpu": (2, "LinuxCPU"), "unified": (6, _TEXT_MAP)},

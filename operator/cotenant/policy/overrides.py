@@ -27,11 +27,16 @@ def managed_spec(nodeslo: Object) -> Fields:
 
 def ownership(nodeslo: Object, user_managers: Collection[str]) -> Ownership:
     owners = Ownership({}, {})
-    for entry in _entries(nodeslo):
-        manager = entry.get("manager", "")
-        if manager != FIELD_MANAGER and (tree := entry["fieldsV1"].get("f:spec")):
-            found = owners.overrides if _is_user(manager, user_managers) else owners.foreign
-            found.update((path, manager) for path in managed_spec(nodeslo) if _holds(tree, path))
+    claims = [
+        (manager, tree)
+        for entry in _entries(nodeslo)
+        if (manager := entry.get("manager", "")) != FIELD_MANAGER
+        and (tree := entry["fieldsV1"].get("f:spec"))
+    ]
+    fields = managed_spec(nodeslo) if claims else {}
+    for manager, tree in claims:
+        found = owners.overrides if _is_user(manager, user_managers) else owners.foreign
+        found.update((path, manager) for path in fields if _holds(tree, path))
     return owners
 
 
