@@ -2,6 +2,7 @@
 
 from cotenant.policy.admission import prepare_pod
 from tests.support import objects
+from tests.support.cluster import Refused
 from tests.support.waiting import eventually
 
 BATCH = {"kubernetes.io/batch-cpu": "500", "kubernetes.io/batch-memory": "256Mi"}
@@ -34,7 +35,11 @@ class AgentNode:
         room = {"cpu": "4", "memory": "4Gi"}
         cluster.create(objects.node(name, status={"capacity": room, "allocatable": room}))
         version = "slo.koordinator.sh/v1alpha1"
-        cluster.create({"apiVersion": version, "kind": "NodeSLO", "metadata": {"name": name}, "spec": {}})
+        try:
+            cluster.create({"apiVersion": version, "kind": "NodeSLO", "metadata": {"name": name}, "spec": {}})
+        except Refused as refusal:
+            if refusal.code != 409:  # Where a real manager runs, it can be the quicker one.
+                raise
 
     def start(self, *flags, **options):
         self.agent = self._processes.start(
