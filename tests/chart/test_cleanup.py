@@ -95,6 +95,22 @@ def test_cleanup_visits_only_nodes_that_had_an_agent_and_takes_only_our_resource
     assert member.get("Node", "b")["status"]["allocatable"] == {keys.BATCH_CPU: "4k"}
 
 
+def test_a_cleanup_that_was_interrupted_and_repeated_leaves_no_inherited_capacity(member, nodes):
+    install(member)
+    offer(member, "a", {keys.BATCH_CPU: "4k"}, "koord-manager")
+    nodes.stalled.add("b")
+    command = [sys.executable, "-m", "cotenant", "cleanup", "-n", NAMESPACE]
+    with subprocess.Popen(command, env=member.environment()) as first:
+        try:
+            eventually(lambda: not member.find("Deployment", "cotenant-manager", namespace=NAMESPACE))
+        finally:
+            first.kill()
+
+    nodes.stalled.clear()
+    assert cleanup(member)[0] == 0
+    assert keys.BATCH_CPU not in member.get("Node", "a")["status"].get("allocatable", {})
+
+
 def test_one_node_that_has_left_the_pool_is_restored_while_the_rest_runs_on(member, nodes):
     install(member, {"agent": {"nodeSelector": {"pool": "trial"}}})
     for node in "ab":

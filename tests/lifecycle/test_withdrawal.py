@@ -19,16 +19,16 @@ OFFER = {keys.BATCH_CPU: "4k"}
 
 
 @pytest.mark.parametrize(
-    ("found", "was_lending", "is_withdrawn"),
+    ("found", "as_inherited", "as_written"),
     [
-        pytest.param(node("cotenant-lending", OFFER), False, True, id="ours, also once the manager is gone"),
-        pytest.param(node("koord-manager", OFFER), True, True, id="taken over, and right ever since"),
-        pytest.param(node("koord-manager", OFFER), False, False, id="Koordinator's, while we only observed"),
+        pytest.param(node("cotenant-lending", OFFER), False, True, id="written by us"),
+        pytest.param(node("koord-manager", OFFER), True, False, id="taken over, and right ever since"),
         pytest.param(
-            node("kubelet", None, {keys.ORIGIN_ALLOCATABLE: "{}"}), True, True, id="only the annotation"
+            node("kubelet", None, {keys.ORIGIN_ALLOCATABLE: "{}"}), True, False, id="only the annotation"
         ),
-        pytest.param(node("cotenant-lending"), True, False, id="a node with no offer is not written"),
+        pytest.param(node("cotenant-lending"), False, False, id="a node with no offer is not written"),
     ],
 )
-def test_lending_withdrawn(found, was_lending, is_withdrawn):
-    assert (lending_withdrawn(found, was_lending=was_lending) is not None) == is_withdrawn
+def test_lending_withdrawn(found, as_inherited, as_written):
+    assert (lending_withdrawn(found, inherited=True) is not None) == as_inherited
+    assert (lending_withdrawn(found, inherited=False) is not None) == as_written

@@ -38,7 +38,12 @@ async def clean_up(client: Client, namespace: str, *, timeout_seconds: float) ->
         [] if observing or workloads.keys() == {"fleet"} else await _running_batch_pods(client, ready)
     )
 
-    # Registrations go first, so that no call waits for a webhook that is gone.
+    # Only the manager's Deployment shows that inherited capacity is ours, and a repeated run no longer finds
+    # it. What the manager writes back from now on is under its own name.
+    if "manager" in workloads and not observing:
+        await withdraw_lent_capacity(client, inherited=True)
+
+    # Registrations go before the workloads, so that no call waits for a webhook that is gone.
     for registration in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS):
         await unless_gone(client.delete(registration, installation.NAME))
     for name, workload in workloads.items():
@@ -54,7 +59,7 @@ async def clean_up(client: Client, namespace: str, *, timeout_seconds: float) ->
         still_true = agents_fields(nodeslo) if _name(nodeslo) in restoration.unrestored else set()
         return set(nodeslo.get("status") or ()) - still_true
 
-    await withdraw_lent_capacity(client, was_lending="manager" in workloads and not observing)
+    await withdraw_lent_capacity(client, inherited=False)
     await clear_statuses(client, resources.NODE_SLOS, spent_fields)
     await clear_statuses(client, resources.NODE_METRICS, our_status_fields)
     await clear_statuses(client, resources.MEMBER_CLUSTERS, lambda member: member.get("status") or ())

@@ -25,21 +25,21 @@ def agents_fields(nodeslo: Object) -> set[str]:
     return our_status_fields(nodeslo, f"{NAME}-agent")
 
 
-def lending_withdrawn(node: Object, *, was_lending: bool) -> Object | None:
-    """Return the patch that takes lent capacity off a Node, or None if it has none of ours.
+def lending_withdrawn(node: Object, *, inherited: bool) -> Object | None:
+    """Return the patch that takes lent capacity off a Node, or None if it has none of that origin.
 
     The manager never writes a value that is right already, so after a takeover its figures can still be
-    under Koordinator's name. `was_lending` says that they are ours all the same.
+    under Koordinator's name. Those are `inherited`.
     """
     status = node.get("status", {})
     offered = {*status.get("capacity", ()), *status.get("allocatable", ()), *annotations_of(node)}
     if offered.isdisjoint((*keys.LENT_RESOURCES, keys.ORIGIN_ALLOCATABLE)):
         return None
-    return status_patch(NO_OFFER) if was_lending or our_status_fields(node) else None
+    return None if bool(our_status_fields(node)) == inherited else status_patch(NO_OFFER)
 
 
-async def withdraw_lent_capacity(client: Client, *, was_lending: bool) -> None:
-    await _patch_statuses(client, NODES, lambda node: lending_withdrawn(node, was_lending=was_lending))
+async def withdraw_lent_capacity(client: Client, *, inherited: bool) -> None:
+    await _patch_statuses(client, NODES, lambda node: lending_withdrawn(node, inherited=inherited))
 
 
 async def clear_statuses(
