@@ -92,15 +92,28 @@ def undoing_updates(record: Record) -> list[Update]:
 
 async def deliver(socket: Path, journal: Journal, updates: Collection[Update]) -> None:
     """Raise one of plugin.CONNECTION_ERRORS, which leaves the updates pending."""
+    at_departure = {}
     with journal.edit() as record:
         for update in updates:
             told = record.runtime.setdefault(update.container_id, ContainerChanges(update.cgroup)).files
             for name, value in update.values.items():
                 known = update.changes.get(name) or told.get(name)
                 told[name] = RuntimeChange(known.original if known else value, None)
+            at_departure[update.container_id] = dict(told)
     await plugin.deliver(socket, {update.container_id: update.values for update in updates})
     with journal.edit() as record:
         for update in updates:
-            record.runtime.pop(update.container_id, None)
-            if update.changes:
-                record.runtime[update.container_id] = ContainerChanges(update.cgroup, dict(update.changes))
+            now = record.runtime.pop(update.container_id, ContainerChanges(update.cgroup)).files
+            if settled := _after_delivery(update, at_departure[update.container_id], now):
+                record.runtime[update.container_id] = ContainerChanges(update.cgroup, settled)
+
+
+def _after_delivery(
+    update: Update, at_departure: Mapping[str, RuntimeChange], now: Mapping[str, RuntimeChange]
+) -> dict[str, RuntimeChange]:
+    """Keep what a kubelet's update brought meanwhile. Where both set a value, either may have come last."""
+    return dict(update.changes) | {
+        name: RuntimeChange(change.original, None) if name in update.values else change
+        for name, change in now.items()
+        if change != at_departure.get(name)
+    }
