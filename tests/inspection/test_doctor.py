@@ -16,9 +16,10 @@ from tests.support.inspecting import ask, read_text, user_who_reads
 from tests.support.lending import report, sized_node, stamp, wait_for_offer
 from tests.support.nodeslos import set_config, wait_for_spec
 from tests.support.processes import render
+from tests.support.waiting import eventually
 
 PERCENT = "resourceUsedThresholdWithBE.cpuSuppressThresholdPercent"
-NOW = datetime(2030, 1, 1, tzinfo=UTC)
+NOW = datetime.now(UTC).replace(microsecond=0)  # `doctor` goes by the real clock.
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +97,7 @@ def test_what_nodes_report_comes_with_a_remedy(cluster, report_features):
     report(cluster, "a")
     report(cluster, "b", age=3600)
     wait_for_offer(cluster, "a", {keys.BATCH_CPU: 50_000})
+    wait_for_spec(cluster, "c", {PERCENT: 65})
     found = problems(cluster, "agents", "lending", "config")
     assert {reason: (each["severity"], each["nodes"]) for reason, each in found.items()} == {
         "KoordletRunning": ("error", ["a"]),
@@ -145,6 +147,7 @@ def test_a_broken_installation(cluster, running):
     lose_features = [{"op": "remove", "path": f"{status}/features/items/properties/message"}]
     cluster.patch("CustomResourceDefinition", "nodeslos.slo.koordinator.sh", lose_features, type="json")
     cluster.delete("CustomResourceDefinition", "memberclusters.fleet.cotenant.dev")
+    eventually(lambda: not cluster.find("CustomResourceDefinition", "memberclusters.fleet.cotenant.dev"))
     cluster.patch("Secret", TLS_SECRET, secret_of(issued(age_days=0)), namespace=cluster.namespace)
     workloads = [
         each for each in render(cluster.namespace).objects if each["kind"] in ("Deployment", "DaemonSet")

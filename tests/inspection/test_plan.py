@@ -103,6 +103,7 @@ def manager(module_hub, module_processes):
     wait_for_spec(module_hub, "edited", {PERCENT: 65})
     override = {"spec": {THRESHOLD: {"cpuSuppressThresholdPercent": 45}}}
     module_hub.patch("NodeSLO", "edited", override, fieldManager="kubectl-edit")
+    eventually(lambda: module_hub.get("NodeSLO", "edited")["status"]["overrides"])
     return started
 
 

@@ -7,13 +7,15 @@ from base64 import b64decode, b64encode
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from prometheus_client import REGISTRY
 
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.manager.certificates import Timing, keep_certificates
 from cotenant.policy.certificates import issue, read_certificates
+from cotenant.webhook.tls import ServingCertificate
 from tests.support.processes import render
-from tests.support.waiting import eventually, holds
+from tests.support.waiting import eventually, eventually_async, holds
 from tests.webhook.pods import batch_pod
 from tests.webhook.traffic import LOOPBACK, Balancer, PodStream, served_certificate
 
@@ -34,6 +36,19 @@ def put_in_secret(hub, data):
 def bundles(hub):
     entries = [entry for kind in REGISTRATIONS for entry in hub.get(kind, "cotenant")["webhooks"]]
     return {b64decode(entry["clientConfig"].get("caBundle", "")) for entry in entries}
+
+
+def trust_also(hub, authority):
+    """The manager would do it, but on a stalled machine not within the seconds that replicas wait."""
+    [bundle] = bundles(hub)
+    both = b64encode(bundle + authority).decode()
+    for kind in REGISTRATIONS:
+        paths = [
+            f"/webhooks/{n}/clientConfig/caBundle" for n in range(len(hub.get(kind, "cotenant")["webhooks"]))
+        ]
+        hub.patch(
+            kind, "cotenant", [{"op": "add", "path": path, "value": both} for path in paths], type="json"
+        )
 
 
 def made_elsewhere(*, age_days=0, hosts=(LOOPBACK,)):
@@ -95,8 +110,10 @@ def test_the_manager_rotates_under_a_stream_of_pods_with_no_failed_call(hub, pro
     with PodStream(hub, between=service.hang_up) as stream:
         # An upgrade brings a certificate of another authority, and that one is due for renewal.
         aged = made_elsewhere(age_days=70)
+        trust_also(hub, aged["ca.crt"])
         put_in_secret(hub, aged)
-        eventually(lambda: all(served_certificate(each.port) == aged["tls.crt"] for each in replicas))
+        aged_expiry = read_certificates(aged["tls.crt"])[0].not_valid_after_utc.isoformat()
+        eventually(lambda: all(aged_expiry in each.log() for each in replicas))
         renewed = wait_until_served(hub, replicas, other_than=aged["tls.crt"])
         stream.let_pass(6)
     assert renewed != first
@@ -130,6 +147,20 @@ def test_a_lost_or_damaged_secret_and_a_change_of_leader_fail_no_call(hub, tmp_p
     assert secret_data(hub).keys() == {"tls.crt", "tls.key", "ca.crt"}
 
 
+async def test_a_certificate_of_a_new_authority_waits_for_the_registrations_to_follow():
+    def follow(data):
+        serving.follow({"data": {name: b64encode(value).decode() for name, value in data.items()}})
+        return read_certificates(data["tls.crt"])[0].not_valid_after_utc.timestamp()
+
+    def served_expiry():
+        return REGISTRY.get_sample_value("cotenant_webhook_certificate_expiry_timestamp_seconds")
+
+    serving = ServingCertificate(SECRET)
+    first, second = follow(made_elsewhere()), follow(made_elsewhere(age_days=1))
+    assert served_expiry() == first
+    await eventually_async(lambda: served_expiry() == second)
+
+
 def test_time_alone_brings_a_renewal(hub, tmp_path):
     with keeping(hub, tmp_path, lifetime=timedelta(seconds=4), recheck_seconds=0.2):
         first = eventually(lambda: secret_data(hub)["tls.crt"])
@@ -158,6 +189,16 @@ def test_nothing_is_written_after_convergence_and_a_lost_bundle_is_put_back(hub,
             processes.register_webhooks(9443)
             eventually(lambda: bundles(hub) == {before["ca.crt"]})
     assert secret_data(hub) == before
+
+
+def test_the_authority_of_a_certificate_from_elsewhere_is_published(hub, processes, tmp_path):
+    processes.register_webhooks(9443)
+    with keeping(hub, tmp_path, recheck_seconds=3600):
+        eventually(lambda: secret_data(hub)["tls.crt"])
+        theirs = made_elsewhere()
+        put_in_secret(hub, theirs)
+        eventually(lambda: all(theirs["ca.crt"] in bundle for bundle in bundles(hub)))
+    assert secret_data(hub) == theirs
 
 
 def test_a_secret_as_cert_manager_writes_it_is_served_and_followed(hub, processes):

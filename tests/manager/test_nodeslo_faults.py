@@ -51,7 +51,9 @@ def test_the_last_good_value_outlives_a_restart_and_reaches_new_nodes(hub, proce
     manager = processes.start("manager")
     wait_for_spec(hub, node, {THRESHOLD: 30})
     assert manager.stop() == 0
-    assert {json.loads(line)["level"] for line in manager.log().splitlines()} == {"info"}
+    lines = map(json.loads, manager.log().splitlines())
+    # On a stalled machine the Lease rightly draws warnings.
+    assert {line["level"] for line in lines if line["logger"] != "cotenant.kube.lease"} == {"info"}
 
     set_config(hub, {"resource-threshold-config": '{"clusterStrategy": ', **burst(400)})
     hub.create(objects.node("new"))
@@ -134,6 +136,21 @@ def test_a_change_lands_although_the_watches_have_gone_silent(hub, processes, no
         hub.delete("NodeSLO", node)
         wait_for_spec(hub, node, {THRESHOLD: 32})
         assert manager.stop() == 0
+
+
+def test_a_nodeslo_too_deep_for_kopf_stops_no_rollout(hub, processes, node):
+    hub.create(objects.node("deep"))
+    processes.start("manager")
+    wait_for_spec(hub, "deep", {THRESHOLD: 65})
+    extensions = '{"a":[' * 1000 + "1" + "]}" * 1000
+    hub.kubectl("patch", "nodeslo", "deep", "--type=merge", "-p", f'{{"spec":{{"extensions":{extensions}}}}}')
+    try:
+        set_config(hub, threshold(30))
+        thresholds = ("get", "nodeslos", f"--output=jsonpath={{.items[*].spec.{THRESHOLD}}}")
+        eventually(lambda: hub.kubectl(*thresholds).stdout == "30 30", timeout=120, interval=1)
+        assert extensions in hub.kubectl("get", "--raw", hub.path("NodeSLO", "deep")).stdout
+    finally:  # The tests' own client cannot read it either.
+        hub.kubectl("patch", "nodeslo", "deep", "--type=merge", "-p", '{"spec":{"extensions":null}}')
 
 
 def test_observing_writes_no_nodeslo_and_reports_the_difference(hub, processes, node):

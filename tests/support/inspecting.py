@@ -5,6 +5,7 @@ import json
 from typer.testing import CliRunner
 
 from cotenant.cli.main import build_app
+from tests.support.waiting import eventually
 
 
 def _run(cluster, command, *arguments, stdin=None, kubeconfig=None):
@@ -35,4 +36,6 @@ def user_who_reads(cluster, directory, *resources):
         cluster.kubectl(
             "create", "clusterrolebinding", name, f"--clusterrole={name}", f"--serviceaccount=default:{name}"
         )
+        may_list = ("auth", "can-i", "list", resources[0], "-A", f"--as=system:serviceaccount:default:{name}")
+        eventually(lambda: cluster.kubectl(*may_list))
     return cluster.plane.write_kubeconfig(directory / name, token=cluster.token(name, namespace="default"))

@@ -119,6 +119,8 @@ class Processes:
     def register_webhooks(self, port, *, values=None):
         """Apply the chart's registrations, pointed at a loopback port. A manager adds the caBundle."""
         for registration in render(self._cluster.namespace, values).registrations(port):
+            for entry in registration["webhooks"]:
+                entry["timeoutSeconds"] = 30  # With the chart's 5, a stalled machine would fail calls open.
             self._cluster.apply(registration, field_manager="helm")
 
     def start_admission(self, *flags, values=None):

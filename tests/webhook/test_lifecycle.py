@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from tests.support import objects
+from tests.support.processes import render
 from tests.support.waiting import eventually
 from tests.webhook.pods import CPU, OLD_CPU, POLICY, THEIRS, batch_pod, container, pod
 from tests.webhook.traffic import Balancer, PodStream
@@ -20,8 +21,8 @@ def annotations(stored):
 
 def test_pods_are_admitted_during_an_outage_and_annotated_at_their_next_update(hub, processes):
     _, webhook = processes.start_admission()
-    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
-        for entry in hub.get(kind, "cotenant")["webhooks"]:
+    for registration in render(hub.namespace).registrations(webhook.port):
+        for entry in registration["webhooks"]:
             assert entry["failurePolicy"] == "Ignore"
             assert entry["timeoutSeconds"] <= 5
     assert webhook.stop() == 0
@@ -36,7 +37,7 @@ def test_pods_are_admitted_during_an_outage_and_annotated_at_their_next_update(h
 
 
 def test_a_replica_leaves_without_dropping_a_call(hub, processes):
-    _, leaving = processes.start_admission("--shutdown-delay", "5")
+    _, leaving = processes.start_admission("--shutdown-delay", "12")
     staying = processes.start("webhook")
     with Balancer([leaving.port]) as service:
         processes.register_webhooks(service.port)

@@ -1,6 +1,7 @@
 """Profiles and the rules on classes, through a real API server, the manager's entry and the webhook."""
 
 import json
+import re
 import uuid
 from functools import partial
 from pathlib import Path
@@ -169,8 +170,15 @@ def test_pods_that_no_profile_can_match_never_reach_the_webhook(cluster, webhook
 )
 def test_a_broken_profile_refuses_the_pods_that_it_selects(cluster, spec, message):
     install(cluster, profile(**spec))
-    with pytest.raises(Refused, match=f"ClusterColocationProfile batch: {message}"):
-        tried(cluster, pod(labels=JOB))
+
+    def refusal():
+        try:
+            tried(cluster, pod(labels=JOB))
+        except Refused as refused:
+            return refused.message
+        return None  # A PriorityClass that cannot be looked up in time only draws a warning.
+
+    assert re.search(f"ClusterColocationProfile batch: {message}", eventually(refusal))
 
 
 def test_an_invalid_selector_matches_nothing_and_is_named_in_an_event(cluster):

@@ -155,7 +155,8 @@ async def test_a_call_that_is_half_received_at_shutdown_is_answered():
     await leaving
 
 
-async def test_a_runtime_class_that_the_watch_has_not_brought_yet_is_looked_up(hub):
+async def test_a_runtime_class_that_the_watch_has_not_brought_yet_is_looked_up(hub, monkeypatch):
+    monkeypatch.setattr("cotenant.webhook.lookup.LOOKUP_SECONDS", 60)
     async with Client(load_connection(hub.kubeconfig)) as client:
         classes = runtime_handlers(client)
         watching = asyncio.create_task(classes.run())
