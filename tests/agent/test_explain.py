@@ -8,6 +8,7 @@ import pytest
 from cotenant.sandbox.children import LOOPBACK, free_port
 from tests.support import objects
 from tests.support.agents import GIB, AgentNode, batch_pod, service_pod
+from tests.support.cluster import Cluster
 from tests.support.commands import as_seen, cotenant, on_terminal
 from tests.support.fixture_node import FixtureNode
 from tests.support.kubelet import Kubelet
@@ -65,6 +66,7 @@ def node(module_hub, module_processes):
             service_pod("web", annotations={"koordinator.sh/memoryQOS": '{"throttlingPercent": 50}'})
         )
         node.wait_for(node.web.cgroups["main"], {"memory.high": str(GIB * 3 // 2)})
+        node.wait_for_rounds(2)  # The answers come from the last finished round.
         yield node
 
 
@@ -95,6 +97,7 @@ def test_the_actual_value_comes_from_the_file_and_one_that_differs_fails_the_com
     policy = {"memory-policy.nri.io": "{mode: MPOL_BIND, nodes: 1}"}
     job = node.run(batch_pod("job", annotations=policy))
     node.wait_for(job.cgroups["main"], {"cpu.weight": "20"})
+    node.wait_for_rounds(2)
     node.host.write(job.cgroups["main"], "cpu.weight", "59")  # A newer runtime's, which the agent accepts.
     node.host.write_proc("4194304/numa_maps", "55d0c0a00000 default file=/bin/sleep")
     node.host.write(job.cgroups["main"], "cgroup.procs", "4194304")
@@ -154,6 +157,7 @@ def test_only_who_may_forward_a_port_gets_an_answer_and_no_token_reaches_the_nod
     cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
     grant("read", ["get", "list"], ["pods", "nodes", "nodeslos", "configmaps"])
     token = cluster.token("viewer")
+    eventually(lambda: Cluster(cluster.plane, token=token).get("Pod", "web"))
     kubeconfig = cluster.plane.write_kubeconfig(tmp_path / "viewer", token=token)
     node.kubelet.headers.clear()
     done = explain(node, "pod/web", "-o", "json", kubeconfig=kubeconfig)

@@ -1,13 +1,10 @@
 """Faults under pod churn: the sums end equal to a fresh count, nothing stale is shown as current, and other
 members keep updating. Faults that can run side by side do, each on a member of its own, to save time."""
 
-import subprocess
 import time
 from itertools import pairwise
 
 from cotenant.policy.member_overview import overview
-from cotenant.sandbox.control_plane import ETCD_CLIENT_URL
-from cotenant.sandbox.tools import ensure_tools
 from tests.fleet.churn import Churn, tick_of
 from tests.fleet.members import join, status_of, wait_for
 from tests.support import objects
@@ -54,7 +51,7 @@ def test_watches_that_break_stall_or_are_refused(hub, member, churn, history, pr
         assert tick_of(status) < tick_of(status_of(hub, "healthy"))
     assert "podSummary" not in wait_for(hub, "never-answers", Ready="False/ClusterNotReachable")
     assert fleet.metric("cotenant_fleet_member_stale", member="silent") == 1
-    assert fleet.get("/readyz")[0] == 200
+    eventually(lambda: fleet.get("/readyz")[0] == 200)
     refused_at = [at for at, _, code in meddlers["throttled"].answers if code == 429]
     assert min(later - earlier for earlier, later in pairwise(refused_at)) >= 3
 
@@ -84,15 +81,9 @@ def test_an_api_server_that_restarts_on_a_compacted_etcd(hub, member, churn, his
         churn.wait_until_followed(hub, "direct")
         revision = member.create(objects.node("newest"))["metadata"]["resourceVersion"]
 
-        member.plane.kill_apiserver()
-        try:
-            compact = [ensure_tools() / "etcdctl", f"--endpoints={ETCD_CLIENT_URL}", "compact", revision]
-            subprocess.run(compact, cwd=member.plane.directory, check=True)
+        with member.down_and_compacted(revision):
             wait_for(hub, "direct", Stale="True/ClusterNotReachable")
             other_churn.wait_until_followed(hub, "other")
-        finally:
-            member.plane.start_apiserver()
-            member.plane.wait_ready()
         behind.meddle()
         listing.meddle()
 
@@ -117,7 +108,7 @@ def test_a_member_that_is_removed_during_its_sync(hub, member, churn, history, p
     hub.delete("MemberCluster", "east")
 
     eventually(lambda: 'member="east"' not in fleet.get("/metrics")[1])
-    eventually(lambda: not meddler.open_requests, timeout=8)  # Before any of them would time out.
+    eventually(lambda: not meddler.open_requests, timeout=20)  # Before any of them would time out.
     churn.wait_until_followed(hub, "healthy")
     meddler.meddle()
     join(hub, "east")

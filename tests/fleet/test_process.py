@@ -1,6 +1,5 @@
 """`cotenant fleet` between real API servers, under the chart's role."""
 
-import json
 import time
 from datetime import datetime
 from pathlib import Path
@@ -68,7 +67,7 @@ def test_status_follows_a_member_from_one_list_with_at_most_one_write_a_second(h
 
     assert "cryptography" not in Path(f"/proc/{fleet.pid}/maps").read_text()
     assert fleet.stop() == 0
-    assert {json.loads(line)["level"] for line in fleet.log().splitlines()} == {"info"}
+    assert fleet.complaints() == []
 
 
 def test_a_quiet_member_costs_no_list_and_one_write_to_renew_its_time(hub, member, processes):

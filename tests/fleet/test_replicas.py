@@ -4,6 +4,8 @@ import signal
 from itertools import count
 
 from cotenant.api.keys import FLEET_REPLICA
+from cotenant.fleet.process import LONGEST_SPREAD_SECONDS
+from cotenant.kube.lease import LEASE_SECONDS, RENEW_SECONDS
 from cotenant.policy.member_owner import owner
 from tests.fleet.members import join, status_of
 from tests.support.waiting import eventually
@@ -12,6 +14,11 @@ from tests.support.waiting import eventually
 def leases(hub):
     found = hub.list("Lease", namespace=hub.namespace, labelSelector=FLEET_REPLICA)
     return {lease["metadata"]["name"] for lease in found}
+
+
+def test_the_waits_of_a_takeover_add_up_to_less_than_30_seconds():
+    # One look finds the last renewal, and another finds the silence long enough.
+    assert RENEW_SECONDS + LEASE_SECONDS + RENEW_SECONDS + LONGEST_SPREAD_SECONDS < 30
 
 
 def test_replicas_divide_the_members_and_take_over_from_each_other(hub, member, churn, history, processes):
@@ -47,7 +54,7 @@ def test_replicas_divide_the_members_and_take_over_from_each_other(hub, member, 
 
     replicas[killed].kill()
     replicas[frozen].send_signal(signal.SIGSTOP)
-    eventually(lambda: divided_among(first), timeout=30)
+    eventually(lambda: divided_among(first))
     churn.wait_until_followed(hub, *names)
     assert leases(hub) == {first}
 

@@ -1,7 +1,6 @@
 """The informer on a real API server, in both encodings."""
 
 import asyncio
-import subprocess
 
 import pytest
 
@@ -12,8 +11,6 @@ from cotenant.kube.errors import Expired, Unreachable
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.kube.resources import NODES, PODS
-from cotenant.sandbox.control_plane import ETCD_CLIENT_URL
-from cotenant.sandbox.tools import ensure_tools
 from tests.support import objects
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually_async
@@ -155,11 +152,8 @@ async def test_after_a_restart_on_a_compacted_etcd_a_relist_drops_what_vanished(
     put(member, "c", "2")
     put(member, "f")
     revision = member.get("Node", "f")["metadata"]["resourceVersion"]
-    member.plane.kill_apiserver()
-    compact = [ensure_tools() / "etcdctl", f"--endpoints={ETCD_CLIENT_URL}", "compact", revision]
-    await asyncio.to_thread(subprocess.run, compact, cwd=member.plane.directory, check=True)
-    member.plane.start_apiserver()
-    member.plane.wait_ready()
+    with member.down_and_compacted(revision):
+        pass
     proxy.resume()
 
     for informer, met in zip((*watching, listing), errors, strict=True):

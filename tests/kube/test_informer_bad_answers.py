@@ -84,7 +84,8 @@ async def test_a_frame_that_cannot_be_read_twice_is_passed_by_a_relist(scripted,
     assert dict(informer.items()) == {"b": "2"}
 
 
-async def test_watches_that_end_at_once_are_neither_hammered_nor_shown_as_current(scripted, run):
+async def test_watches_that_end_at_once_are_neither_hammered_nor_shown_as_current(scripted, run, monkeypatch):
+    monkeypatch.setattr(informer_module, "MIN_WATCH_SECONDS", 600)  # Also on a stalled machine.
     handler, requests = script(wire.page([], 1), *[b""] * 3)
     informer = Informer(await scripted(handler), NODES, DECODER)
     run(informer)

@@ -51,9 +51,7 @@ def test_the_last_good_value_outlives_a_restart_and_reaches_new_nodes(hub, proce
     manager = processes.start("manager")
     wait_for_spec(hub, node, {THRESHOLD: 30})
     assert manager.stop() == 0
-    lines = map(json.loads, manager.log().splitlines())
-    # On a stalled machine the Lease rightly draws warnings.
-    assert {line["level"] for line in lines if line["logger"] != "cotenant.kube.lease"} == {"info"}
+    assert manager.complaints() == []
 
     set_config(hub, {"resource-threshold-config": '{"clusterStrategy": ', **burst(400)})
     hub.create(objects.node("new"))

@@ -45,6 +45,7 @@ class AgentNode:
         self.agent = self._processes.start(
             "agent", f"--host-root={self.host.root}", *flags, node=self.name, **options
         )
+        self.host.agents.append(self.agent)
         return self.agent
 
     def set_spec(self, spec):

@@ -1,5 +1,6 @@
 """A test's own view of a real API server. It shares no code with the client under test."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ import subprocess
 import requests
 
 from cotenant.api import keys
+from cotenant.sandbox.control_plane import ETCD_CLIENT_URL
 from cotenant.sandbox.tools import ensure_tools
 from tests.support.waiting import eventually
 
@@ -134,6 +136,19 @@ class Cluster:
             spec["boundObjectRef"] = {"apiVersion": "v1", "kind": bound_to["kind"], "name": name}
         path = self.path("ServiceAccount", account, namespace or self.namespace, "token")
         return self.request("POST", path, {"spec": spec})["status"]["token"]
+
+    @contextlib.contextmanager
+    def down_and_compacted(self, revision):
+        """Kill the API server, drop etcd's history up to `revision`, and start the server at the end."""
+        self.plane.kill_apiserver()
+        try:
+            flags = (f"--endpoints={ETCD_CLIENT_URL}", "--dial-timeout=60s", "--command-timeout=60s")
+            command = [ensure_tools() / "etcdctl", *flags, "compact", revision]
+            subprocess.run(command, cwd=self.plane.directory, check=True)
+            yield
+        finally:
+            self.plane.start_apiserver()
+            self.plane.wait_ready()
 
     def kubectl(self, *arguments, stdin="", check=True, env=None):
         """Run kubectl, and return the CompletedProcess. `stdin` is text or an object."""

@@ -81,6 +81,7 @@ class FixtureNode:
             (V2_FILES if version == 2 else V1_FILES) | (ANOLIS_FILES if anolis else {}) | (files or {})
         )
         self.runtime = NriRuntime(self.root / "run/nri/nri.sock", version=nri, on_update=self._apply)
+        self.agents = []  # Killed before the files go: one that still wrote would fail their removal.
         self._cgroup_of = {}
         (self.root / "run/nri").mkdir(parents=True)
         self.write_proc("sys/kernel/random/boot_id", "first-boot")
@@ -101,6 +102,8 @@ class FixtureNode:
         return self
 
     def __exit__(self, *_):
+        for agent in self.agents:
+            agent.kill()
         self.runtime.stop()
         shutil.rmtree(self.root)
 

@@ -66,6 +66,12 @@ class Process:
     def log(self):
         return self._child.log_path.read_text(errors="replace")
 
+    def complaints(self):
+        """Return the log's lines above "info", but for those that a stalled machine draws about a Lease."""
+        lines = map(json.loads, self.log().splitlines())
+        stalled = ("lease cannot be reached", "no longer leading")
+        return [line for line in lines if line["level"] != "info" and line["message"] not in stalled]
+
     def get(self, path):
         """Return the status and the text of a health route."""
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
