@@ -60,9 +60,9 @@ class SimulatedMember:
             )
 
     def _page(self, kind, query):
-        if not query["continue"]:
+        if not query.get("continue"):
             self._snapshots.append((self.version, [obj for _, obj in sorted(self.objects[kind].items())]))
-        number, start = map(int, (query["continue"] or f"{len(self._snapshots) - 1} 0").split())
+        number, start = map(int, (query.get("continue") or f"{len(self._snapshots) - 1} 0").split())
         version, objects = self._snapshots[number]
         if version < self._oldest:
             raise Expired("the continue token is too old", code=410)

@@ -1,6 +1,7 @@
 """The informer on a real API server, in both encodings."""
 
 import asyncio
+import shutil
 
 import pytest
 
@@ -11,7 +12,10 @@ from cotenant.kube.errors import Expired, Unreachable
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.kube.resources import NODES, PODS
+from cotenant.sandbox.children import Children
+from cotenant.sandbox.control_plane import ETCD_CLIENT_URL, ControlPlane
 from tests.support import objects
+from tests.support.cluster import Cluster
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually_async
 
@@ -161,3 +165,29 @@ async def test_after_a_restart_on_a_compacted_etcd_a_relist_drops_what_vanished(
         assert any(isinstance(error, Expired) for error in met)
     for seen in changes:
         assert seen[5:] == [("c", "1", "2"), ("f", None, "1"), ("a", "1", None)]
+
+
+async def test_a_server_that_was_restored_from_a_backup_is_listed_again(tmp_path, run, cleanup):
+    def restart(*, between):
+        for child in children.started:
+            child.kill()
+        (plane.directory / ETCD_CLIENT_URL.removeprefix("unix://")).unlink(missing_ok=True)
+        between()
+        plane.start()
+        plane.wait_ready()
+
+    children = cleanup.enter_context(Children())
+    plane = ControlPlane(tmp_path / "plane", children)
+    data, backup = plane.directory / "etcd", tmp_path / "backup"
+    restart(between=lambda: None)
+    put(Cluster(plane), "ab")
+    restart(between=lambda: shutil.copytree(data, backup))
+    for value in range(100):  # More than the server writes by itself as it starts.
+        put(Cluster(plane), "bc", str(value))
+    client = await cleanup.enter_async_context(Client(load_connection(plane.kubeconfig)))
+    informer = Informer(client, NODES, DECODERS["protobuf"])
+    run(informer)
+    await caught_up(informer, a="1", b="99", c="99")
+
+    restart(between=lambda: (shutil.rmtree(data), backup.rename(data)))
+    await caught_up(informer, a="1", b="1")

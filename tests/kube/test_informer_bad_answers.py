@@ -74,24 +74,58 @@ async def test_retry_after_is_obeyed_and_the_list_goes_on_from_its_page(scripted
     ],
 )
 async def test_a_frame_that_cannot_be_read_twice_is_passed_by_a_relist(scripted, run, frame, told):
-    handler, requests = script(wire.page([node("a", 1)], 1), frame, frame, wire.page([node("b", 2)], 2))
+    before, after = wire.page([node("a", 1)], 1), wire.page([node("b", 2)], 2)
+    handler, requests = script(before, frame, after, frame, after)
     informer, problems = Informer(await scripted(handler), NODES, DECODER), []
     informer.add_health_handler(lambda: problems.append(informer.problem()))
     run(informer)
-    await eventually_async(lambda: len(requests) == 5)
-    assert [request.get("resourceVersion") for request in requests] == [None, "1", "1", None, "2"]
+    await eventually_async(lambda: len(requests) == 6)
+    assert [request.get("resourceVersion") for request in requests] == [None, "1", None, "1", None, "2"]
     assert [problem and told in problem for problem in problems] == [None, True, True, None]
     assert dict(informer.items()) == {"b": "2"}
 
 
 async def test_watches_that_end_at_once_are_neither_hammered_nor_shown_as_current(scripted, run, monkeypatch):
     monkeypatch.setattr(informer_module, "MIN_WATCH_SECONDS", 600)  # Also on a stalled machine.
-    handler, requests = script(wire.page([], 1), *[b""] * 3)
+    handler, requests = script(*[wire.page([], 1), b""] * 3)
     informer = Informer(await scripted(handler), NODES, DECODER)
     run(informer)
-    await eventually_async(lambda: len(requests) == 5)
-    assert requests[4]["at"] - requests[1]["at"] >= 0.5 * 0.01 * (1 + 2 + 4)
+    await eventually_async(lambda: len(requests) == 7)
+    assert requests[6]["at"] - requests[1]["at"] >= 0.5 * 0.01 * (1 + 2 + 4)
     assert not informer.current
+
+
+@pytest.mark.parametrize(
+    "last_watch",
+    [
+        pytest.param(wire.event("MODIFIED", node("a", 9)), id="it reaches the newest version"),
+        pytest.param(b"", id="it has nothing to tell"),
+        pytest.param(wire.event("BOOKMARK", node("", 4)), id="it has only a bookmark"),
+    ],
+)
+async def test_a_backlog_that_outlasts_a_watch_is_not_shown_as_current(
+    scripted, run, monkeypatch, last_watch
+):
+    monkeypatch.setattr(informer_module, "MIN_WATCH_SECONDS", 0)
+    newest = wire.page([node("other", 9)], 9, "more")
+    backlog = [each for version in (2, 3) for each in (newest, wire.event("MODIFIED", node("a", version)))]
+    handler, requests = script(
+        wire.page([node("a", 1)], 1), web.Response(status=500), *backlog, newest, last_watch
+    )
+    informer, current_after = Informer(await scripted(handler), NODES, DECODER), []
+    informer.add_health_handler(lambda: informer.current and current_after.append(len(requests)))
+    run(informer)
+    await eventually_async(lambda: len(requests) == 9)
+    assert current_after == [1, 8]
+    assert (informer.lists_completed, informer.get("other")) == (1, None)
+
+
+@pytest.mark.parametrize(("selector", "kept"), [("spec.nodeName=a", None), ("metadata.name=a",) * 2])
+async def test_asking_for_the_newest_version_makes_the_server_search_nothing(scripted, run, selector, kept):
+    handler, requests = script(wire.page([], 1), web.Response(status=500))
+    run(Informer(await scripted(handler), NODES, DECODER, field_selector=selector))
+    await eventually_async(lambda: len(requests) == 3)
+    assert (requests[2]["limit"], requests[2].get("fieldSelector")) == ("1", kept)
 
 
 async def test_an_informer_that_has_no_room_lets_go_of_everything_and_waits(scripted, run):

@@ -2,7 +2,7 @@
 
     list --> watch --> watch --> ...      each watch resumes where the last one ended
       ^        |
-      +--------+   only when the server no longer has that history (410), or cannot replay it
+      +--------+   only when the server no longer has that history (410), cannot replay it, or has gone back
 
 A list updates records in place and ends by dropping those that it has not seen, so a relist needs no
 second copy and tells handlers only what has changed.
@@ -12,11 +12,11 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NoReturn, TypeVar
 
 from cotenant.kube.client import PAGE_SIZE, Client, Query
-from cotenant.kube.decoder import Decoder, Event
+from cotenant.kube.decoder import Decoder, Event, Page
 from cotenant.kube.errors import ApiError, BadResponse, Expired, Unreachable
 from cotenant.kube.gathering import read_gathered
 from cotenant.kube.json_decoder import JsonDecoder
@@ -73,6 +73,7 @@ class Informer(Store[R]):
         self._path = resource.path(namespace=namespace)
         self._selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
         self._watch_seconds, self._gate = watch_seconds, gate
+        self._changes_heard = 0
         self._version = ""  # Where the next watch starts. Empty when a list must come first.
         self._continue_token = ""
         self._pages, self._listed_at = 0, 0.0
@@ -112,7 +113,12 @@ class Informer(Store[R]):
         while True:
             self._hurry.clear()
             try:
-                await (self._watch() if self._version else self._list())
+                if not self._version:
+                    await self._list()
+                elif self.error:
+                    await self._catch_up()
+                else:
+                    self._confirm(await self._watch(self._watch_seconds))
             except (ApiError, TooLarge) as error:
                 await self._recover(error)
 
@@ -130,20 +136,8 @@ class Informer(Store[R]):
     async def _list_page(self) -> None:
         if not self._continue_token:
             self._unlisted, self._pages, self._listed_at = set(self._entries), 0, time.time()
-        page = self._decoder.page()
-        async with self._client.request(
-            "GET",
-            self._path,
-            query={**self._selectors, "limit": PAGE_SIZE, "continue": self._continue_token},
-            accept=self._decoder.list_accept,
-            seconds=PAGE_SECONDS,
-            silence_seconds=PAGE_SILENCE_SECONDS,
-        ) as response:
-            while chunk := await read_gathered(response):
-                await self._apply_listed(page.feed(chunk))
-        await self._apply_listed(page.finish())
-        if not 0 < len(page.resource_version) <= MAX_VERSION_CHARS:
-            raise BadResponse("a list has no valid resourceVersion")
+        query: Query = {**self._selectors, "limit": PAGE_SIZE, "continue": self._continue_token}
+        page = await self._read_page(query, self._apply_listed)
         if len(page.continue_token) > MAX_CONTINUE_CHARS:
             raise BadResponse("a list has no valid continue token")
         self._continue_token = page.continue_token
@@ -155,6 +149,23 @@ class Informer(Store[R]):
             self._version = page.resource_version
             self.lists_completed += 1
             self._confirm(self._listed_at)  # All pages show the moment of the first.
+
+    async def _read_page(self, query: Query, take: Callable[[list[Event]], Awaitable[None]]) -> Page:
+        page = self._decoder.page()
+        async with self._client.request(
+            "GET",
+            self._path,
+            query=query,
+            accept=self._decoder.list_accept,
+            seconds=PAGE_SECONDS,
+            silence_seconds=PAGE_SILENCE_SECONDS,
+        ) as response:
+            while chunk := await read_gathered(response):
+                await take(page.feed(chunk))
+        await take(page.finish())
+        if not 0 < len(page.resource_version) <= MAX_VERSION_CHARS:
+            raise BadResponse("a list has no valid resourceVersion")
+        return page
 
     async def _apply_listed(self, events: list[Event]) -> None:
         async for part in in_turns(events):
@@ -168,10 +179,29 @@ class Informer(Store[R]):
             for key in part:
                 self._drop(key)
 
-    async def _watch(self) -> None:
-        # A watch answers 200 even when it is about to fail. So after a failure we ask for a short one,
-        # and only its clean end shows that we have caught up.
-        seconds = 1 if self.error else self._watch_seconds
+    async def _catch_up(self) -> None:
+        """Try one short watch after a failure.
+
+        A watch answers 200 even when it is about to fail, and ends on time however much it has left to tell.
+        So it must end cleanly, and either reach the server's newest version or have no change to tell.
+        """
+        newest = await self._newest_version()
+        if newest < _number(self._version):
+            # The server would accept a watch from its future, and say nothing until it gets there.
+            raise Expired("the server has gone back to an earlier state, as after a restore from a backup")
+        heard_before = self._changes_heard
+        ended_at = await self._watch(1)
+        if self._changes_heard == heard_before or _number(self._version) >= newest:
+            self._confirm(ended_at)
+
+    async def _newest_version(self) -> int:
+        # With a selector the server may search every object for one match. RBAC can insist on the name.
+        fields = self._selectors["fieldSelector"] or ""
+        query: Query = {"limit": 1, "fieldSelector": fields if fields.startswith("metadata.name=") else None}
+        return _number((await self._read_page(query, _discard)).resource_version)
+
+    async def _watch(self, seconds: int) -> float:
+        """Return when the server ended it, in seconds since the epoch."""
         query: Query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         started, buffer = time.monotonic(), bytearray()
         async with self._client.request(
@@ -190,7 +220,7 @@ class Informer(Store[R]):
         if lasted < MIN_WATCH_SECONDS:
             raise Unreachable("the server ended a watch as soon as it had begun")
         self._pause_seconds = FIRST_PAUSE_SECONDS
-        self._confirm(time.time() - max(lasted - seconds, 0))  # An end that comes late is old news.
+        return time.time() - max(lasted - seconds, 0)  # An end that comes late is old news.
 
     async def _apply_frames(self, buffer: bytearray) -> None:
         events, error = self._decoder.events(buffer)
@@ -203,6 +233,8 @@ class Informer(Store[R]):
             self._version = events[-1][2]
             if self.error is None:
                 self.confirmed_at = time.time()
+            else:
+                self._changes_heard += sum(kind != "BOOKMARK" for kind, _, _, _ in events)
         if error:
             raise error
 
@@ -241,6 +273,15 @@ class Informer(Store[R]):
         self.error = error and error.with_traceback(None)
         for handler in self._health_handlers:
             handler()
+
+
+async def _discard(_: list[Event]) -> None:
+    return None
+
+
+def _number(version: str) -> int:
+    """A server whose versions are no numbers cannot be checked by them."""
+    return int(version) if version.isdecimal() else 0
 
 
 def _code(error: Exception | None) -> int:
