@@ -1,4 +1,4 @@
-"""A loopback proxy that speaks HTTP, to spoil a real API server's answers about Pods and no others."""
+"""A loopback proxy that speaks HTTP, to spoil a real API server's answers about Pods."""
 
 import asyncio
 import contextlib
@@ -67,6 +67,9 @@ class Meddler(ThreadedServer):
         if for_pods and self._fault == "throttle":
             self.answers.append((time.monotonic(), query, 429))
             return web.Response(status=429, headers={"Retry-After": "3"})
+        if self._fault == "throttle everything":
+            self.answers.append((time.monotonic(), request.path, 429))
+            return web.Response(status=429, headers={"Retry-After": "4"})
         if for_pods and "continue" in query:
             await self._hold("hold the second page")
         token = for_pods and self._token

@@ -65,6 +65,18 @@ def test_watches_that_break_stall_or_are_refused(hub, member, churn, history, pr
     assert {name for name in everyone if pod_lists(fleet, name) != 1} == {"truncated", "oversized"}
 
 
+def test_the_health_check_obeys_retry_after_too(hub, processes, new_meddler):
+    meddler = new_meddler()
+    meddler.meddle("throttle everything")
+    join(hub, "east", meddler.kubeconfig())
+    processes.start("fleet")
+
+    def asked_at():
+        return [at for at, path, _ in meddler.answers if path == "/readyz"]
+
+    assert eventually(lambda: asked_at()[1] - asked_at()[0]) >= 3.9
+
+
 def test_an_api_server_that_restarts_on_a_compacted_etcd(hub, member, churn, history, processes, new_meddler):
     behind, listing = new_meddler(), new_meddler()
     listing.meddle("hold the second page")

@@ -29,7 +29,7 @@ def client(**answers):
     ],
 )
 async def test_health(answers, reason):
-    assert (await probe_health(client(**answers))).reason == reason
+    assert (await probe_health(client(**answers)))[0].reason == reason
 
 
 @pytest.mark.parametrize(

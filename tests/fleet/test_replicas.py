@@ -4,8 +4,7 @@ import signal
 from itertools import count
 
 from cotenant.api.keys import FLEET_REPLICA
-from cotenant.fleet.process import LONGEST_SPREAD_SECONDS
-from cotenant.kube.lease import LEASE_SECONDS, RENEW_SECONDS
+from cotenant.kube.lease import RENEW_SECONDS
 from cotenant.policy.member_owner import owner
 from tests.fleet.members import join, status_of
 from tests.support.waiting import eventually
@@ -16,9 +15,8 @@ def leases(hub):
     return {lease["metadata"]["name"] for lease in found}
 
 
-def test_the_waits_of_a_takeover_add_up_to_less_than_30_seconds():
-    # One look finds the last renewal, and another finds the silence long enough.
-    assert RENEW_SECONDS + LEASE_SECONDS + RENEW_SECONDS + LONGEST_SPREAD_SECONDS < 30
+def is_current(status):
+    return any((each["type"], each["status"]) == ("Stale", "False") for each in status["conditions"])
 
 
 def test_replicas_divide_the_members_and_take_over_from_each_other(hub, member, churn, history, processes):
@@ -54,7 +52,15 @@ def test_replicas_divide_the_members_and_take_over_from_each_other(hub, member, 
 
     replicas[killed].kill()
     replicas[frozen].send_signal(signal.SIGSTOP)
-    eventually(lambda: divided_among(first))
+    # Time is told by the survivor's renewals of its Lease, which stand still when the machine stalls.
+    renewals = set()
+
+    def taken_over():
+        renewals.add(hub.get("Lease", first, namespace=hub.namespace)["spec"]["renewTime"])
+        return divided_among(first) and all(is_current(status_of(hub, name)) for name in names)
+
+    eventually(taken_over)
+    assert len(renewals) * RENEW_SECONDS <= 30
     churn.wait_until_followed(hub, *names)
     assert leases(hub) == {first}
 

@@ -80,11 +80,11 @@ class Observer:
 
     async def _probe(self) -> NoReturn:
         while True:
-            probed = await probe_health(self._client)
+            probed, retry_after_seconds = await probe_health(self._client)
             if probed.ready:
                 self._version = await probe_version(self._client) or self._version
             self._probed = probed
             self._on_change()
             await asyncio.sleep(MIN_PROBE_SECONDS)
             pause = PROBE_SECONDS if probed.ready else PROBE_SECONDS_WHILE_FAILING
-            await wait_for_news(self._probe_due, pause - MIN_PROBE_SECONDS)
+            await wait_for_news(self._probe_due, max(pause, retry_after_seconds) - MIN_PROBE_SECONDS)

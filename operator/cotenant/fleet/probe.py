@@ -18,17 +18,18 @@ class _Version(msgspec.Struct, rename="camel"):
     git_version: str
 
 
-async def probe_health(client: Client) -> Health:
+async def probe_health(client: Client) -> tuple[Health, float]:
+    """Return the member's health, and for how many seconds it has asked to be left alone."""
     try:
         try:
             await client.read("/readyz", max_bytes=MAX_ANSWER_BYTES)
         except NotFound:
             await client.read("/healthz", max_bytes=MAX_ANSWER_BYTES)
     except ApiError as error:
-        if error.code >= 500:
-            return Health(Reason.NOT_READY, f"the member's API server is not ready: {error}")
-        return failure("the health check", error)
-    return HEALTHY
+        unready = Health(Reason.NOT_READY, f"the member's API server is not ready: {error}")
+        health = unready if error.code >= 500 else failure("the health check", error)
+        return health, error.retry_after_seconds or 0
+    return HEALTHY, 0
 
 
 async def probe_version(client: Client) -> str:

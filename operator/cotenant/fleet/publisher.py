@@ -1,9 +1,11 @@
 """Writing one member's status to the hub.
 
 A replica first puts its name in `status.watchedBy`, and only then lists the member. Each later write is
-refused unless the name is still there. So whatever it writes is newer than all that was written before.
+refused unless the name is still there, and the version is the last one seen. So whatever it writes is newer
+than all that was written before, even when a write that timed out arrives after its successor.
 """
 
+import asyncio
 import contextlib
 import logging
 from http import HTTPStatus
@@ -28,6 +30,7 @@ class Publisher:
     def __init__(self, hub: Client, cluster: Object, replica: str) -> None:
         self._hub, self._replica = hub, replica
         self._name, self._uid = cluster["metadata"]["name"], cluster["metadata"]["uid"]
+        self._version = _version_of(cluster)
         self.status: Object = cluster.get("status") or {}
         # They differ from `status` if the hub prunes a field, and from each other if somebody else writes.
         self._stored = self._seen = self.status
@@ -36,6 +39,7 @@ class Publisher:
 
     def saw(self, cluster: Object) -> None:
         self._seen = cluster.get("status") or {}
+        self._version = max(self._version, _version_of(cluster))  # The echo of a write can come late.
 
     def is_due(self, status: Object, now: float) -> bool:
         return (
@@ -60,7 +64,10 @@ class Publisher:
     async def write(self, status: Object) -> None:
         self.status = self._signed(status)
         # A new member of the same name must not get this one's figures.
-        patch: list[Object] = [{"op": "test", "path": "/metadata/uid", "value": self._uid}]
+        patch: list[Object] = [
+            {"op": "test", "path": "/metadata/uid", "value": self._uid},
+            {"op": "test", "path": "/metadata/resourceVersion", "value": str(self._version)},
+        ]
         if "watchedBy" in self._stored:  # An outdated CRD drops it.
             patch.append({"op": "test", "path": "/status/watchedBy", "value": self._replica})
         try:
@@ -81,8 +88,9 @@ class Publisher:
         """The hub does not say which test of a patch has failed."""
         with contextlib.suppress(ApiError):
             cluster = await self._hub.get(MEMBER_CLUSTERS, self._name)
-            if cluster.get("status", {}).get("watchedBy") != self._replica:
+            if cluster.get("status", {}).get("watchedBy") != self._stored.get("watchedBy"):
                 raise TakenOver
+            self._version = _version_of(cluster)
 
     async def _patch(self, patch: Object | list[Object], kind: Literal["merge", "json"]) -> None:
         try:
@@ -99,7 +107,13 @@ class Publisher:
             if not self._failing:
                 log.warning("status not written", extra={"member": self._name, "error": str(error)})
             self._failing = True
+            await asyncio.sleep(error.retry_after_seconds or 0)
             raise
         self.writes["ok"] += 1
         self._stored = self._seen = cluster.get("status") or {}
         self._failing = False
+        self._version = _version_of(cluster)
+
+
+def _version_of(cluster: Object) -> int:
+    return int(cluster["metadata"]["resourceVersion"])
