@@ -209,7 +209,7 @@ def _ledger_of(replay: Replay) -> Ledger:
 
 
 def _summary_seconds(ledger: Ledger) -> float:
-    """Time the same work as the peer's recount: from the records to a status in JSON."""
+    """Time what takes the place of the peer's recount: from the running sums to a status in JSON."""
     status, before = {}, time.process_time()
     for _ in range(SUMMARIES):
         figures = Figures(ledger.summary(), "", time.time())
