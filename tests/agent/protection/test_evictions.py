@@ -206,22 +206,38 @@ def test_eviction_by_requests(evicting, allocatable, expected):
     assert asked(node.rounds(2)) == expected
 
 
-@pytest.mark.parametrize(
-    ("kinds", "short", "expected"),
-    [
-        pytest.param(
-            EvictionKind, (), ["BEMemoryEvict"], id="BE pods go first, and the amount is freed once"
-        ),
-        pytest.param(
-            EvictionKind, ["BEMemoryEvict"], ["BEMemoryEvict", "MemoryEvict"], id="they did not suffice"
-        ),
-        pytest.param(
-            ["MemoryEvict"], (), ["BEMemoryEvict", "MemoryEvict"], id="a mere report holds nothing up"
-        ),
-    ],
-)
-def test_two_kinds_for_one_resource(evicting, kinds, short, expected):
-    node = evicting(kinds=tuple(kinds), evictEnabledPriorityThreshold=7999)
-    node.run(job("job"), memory=20 * GIB)
-    node.run(service_pod("mid", labels=OPTED_IN, priority=7000), memory=60 * GIB)
-    assert list(asked(node.rounds(2, short_kinds=short))) == expected
+@pytest.fixture
+def mixed(evicting):
+    """A node at 80%, with a pod for each of two kinds."""
+
+    def make(kinds=tuple(EvictionKind)):
+        node = evicting(kinds=kinds, evictEnabledPriorityThreshold=7999)
+        node.run(job("job"), memory=20 * GIB)
+        return node, node.run(service_pod("mid", labels=OPTED_IN, priority=7000), memory=60 * GIB)
+
+    return make
+
+
+def test_a_later_kind_asks_only_once_the_be_pods_have_not_sufficed_in_this_shortage(mixed):
+    node, mid = mixed()
+    [request] = node.rounds(2, short_request_ids=["of an earlier agent"]).requests
+    assert request["kind"] == "BEMemoryEvict"
+    short = {"short_request_ids": [request["id"]]}
+    assert list(asked(node.rounds(**short))) == ["BEMemoryEvict", "MemoryEvict"]
+    assert list(asked(node.rounds(8, **short))) == ["BEMemoryEvict", "MemoryEvict"]
+
+    node.host.uses[mid.cgroup] = 0, GIB
+    assert asked(node.rounds(8, **short)) == {}
+    node.host.uses[mid.cgroup] = 0, 60 * GIB
+    assert list(asked(node.rounds(**short))) == ["BEMemoryEvict"]
+
+
+def test_a_kind_that_only_reports_holds_no_other_up(mixed):
+    node, _ = mixed(kinds=("MemoryEvict",))
+    assert list(asked(node.rounds(2))) == ["BEMemoryEvict", "MemoryEvict"]
+
+
+def test_a_later_kinds_victim_that_is_leaving_spares_the_be_pods(mixed):
+    node, mid = mixed()
+    node.mark_leaving(mid)
+    assert asked(node.rounds(2)) == {}

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 import uuid
+from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,7 @@ REPORT_ONLY_PAUSE_SECONDS = 60.0
 # The usual grace period and some time to spare. A pod's author picks that period, and must not stall evictions.
 LEAVING_SECONDS = 45.0
 
+_REMEMBERED_REQUESTS = 16  # An answer comes within 30 s, and at most one request in 4 s.
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -48,6 +50,9 @@ class Evictions:
         self._cpu: Series[eviction.CpuFigures] = Series()
         self._requests: dict[EvictionKind, Object] = {}
         self._asked_at: dict[EvictionKind, float] = {}
+        self._episode_ids: dict[EvictionKind, deque[str]] = defaultdict(
+            lambda: deque(maxlen=_REMEMBERED_REQUESTS)
+        )
         self._leaving_since: dict[str, float] = {}
 
     def configure(self, strategy: Strategy, room: Room, pods: Sequence[PodFacts]) -> None:
@@ -56,11 +61,12 @@ class Evictions:
         )
 
     def run(
-        self, sample: Sample | None, be_limit: int | None, now: float, short: Collection[str]
+        self, sample: Sample | None, be_limit: int | None, now: float, short_ids: Collection[str]
     ) -> list[Object]:
-        """Return the requests that stand. `short` names the kinds whose candidates last ran out."""
+        """Return the requests that stand. `short_ids` are those of requests whose candidates ran out."""
         node, earlier, self._requests = self._node, self._requests, {}
         if node is None or sample is None or not node.kinds:
+            self._episode_ids.clear()
             return []
         scene = eviction.Scene(
             threshold=node.strategy.threshold,
@@ -78,9 +84,13 @@ class Evictions:
             pausing = now - self._asked_at.get(kind, -math.inf) < self._pause(kind)
             if demand and not pausing:
                 self._requests[kind], self._asked_at[kind] = _request(demand), now
+                self._episode_ids[kind].append(self._requests[kind]["id"])
             elif demand and kind in earlier:
                 self._requests[kind] = earlier[kind]
-            if acts and (demand or pausing) and kind not in short:
+            if not demand and not pausing:
+                # An answer stays in the status for good, and says nothing about the next shortage.
+                self._episode_ids.pop(kind, None)
+            elif acts and not any(each in short_ids for each in self._episode_ids[kind]):
                 served.add(of_memory)
         return list(self._requests.values())
 

@@ -55,7 +55,7 @@ class Protection:
             complete=state.complete,
             collecting=reporter.collecting,
             report_due=state.acting and reporter.is_due(started),
-            short_kinds=reporter.short_kinds,
+            short_request_ids=reporter.short_request_ids,
         )
         try:
             result = await asyncio.wrap_future(

@@ -32,7 +32,7 @@ class _Stored:
     collecting: Collecting
     reported: bool
     has_requests: bool
-    short_kinds: frozenset[str]
+    short_request_ids: frozenset[str]
 
 
 def _stored(obj: Object) -> _Stored:
@@ -42,8 +42,8 @@ def _stored(obj: Object) -> _Stored:
         collecting=read_collecting(obj.get("spec") or {}),
         reported=bool(status.get("updateTime")),
         has_requests=bool(status.get("evictionRequests")),
-        short_kinds=frozenset(
-            each["kind"] for each in status.get("evictionAnswers") or () if each["outcome"] == Outcome.SHORT
+        short_request_ids=frozenset(
+            each["id"] for each in status.get("evictionAnswers") or () if each["outcome"] == Outcome.SHORT
         ),
     )
 
@@ -66,9 +66,9 @@ class Reporter:
         return stored.collecting if stored else _DEFAULTS
 
     @property
-    def short_kinds(self) -> frozenset[str]:
+    def short_request_ids(self) -> frozenset[str]:
         stored = self._informer.get(self._name)
-        return stored.short_kinds if stored else frozenset()
+        return stored.short_request_ids if stored else frozenset()
 
     def is_due(self, now: float) -> bool:
         stored = self._informer.get(self._name)

@@ -36,7 +36,7 @@ class Brief:
     """Until the API server has been heard, it is unknown whose use is whose, so values are only held."""
     collecting: Collecting
     report_due: bool = False
-    short_kinds: Collection[str] = ()
+    short_request_ids: Collection[str] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,7 +75,7 @@ class ProtectionRounds:
             self._configure(brief.pods, brief.context)
         sample = self._measure(brief.collecting, now)
         be_limit = self._suppressor.run(sample, now)
-        requests = self._evictions.run(sample, be_limit, now, brief.short_kinds)
+        requests = self._evictions.run(sample, be_limit, now, brief.short_request_ids)
         self._burster.run(sample, now)
         (self._tuner.run if brief.acting else self._tuner.observe)(self._system.values)
         self._sampler.export_pressure()

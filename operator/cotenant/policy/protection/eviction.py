@@ -103,7 +103,7 @@ def demand(kind: EvictionKind, scene: Scene) -> Demand | None:
     for need in _needs(kind, scene):
         takeable = [pod for pod in scene.pods if _may_take(kind, scene.threshold, pod)]
         # Without this, each request during a victim's grace period would take one more.
-        leaving = {pod.uid: pod for pod in (*takeable, *filter(_is_be, scene.pods)) if pod.standing.leaving}
+        leaving = {pod.uid: pod for pod in scene.pods if pod.standing.leaving and _is_evictable(scene, pod)}
         awaited = (pod for uid, pod in leaving.items() if uid not in scene.lingering)
         amount = need.amount - sum(need.frees(pod) or 0 for pod in awaited)
         staying = [pod for pod in takeable if pod.uid not in leaving]
@@ -199,6 +199,13 @@ def _may_take(kind: EvictionKind, threshold: Mapping[str, Any], pod: PodFacts) -
         annotations=standing.annotations,
         priority=standing.priority,
         kubernetes_class=pod.kube_class,
+    )
+
+
+def _is_evictable(scene: Scene, pod: PodFacts) -> bool:
+    """By any kind: one kind's victim makes room for the others too."""
+    return _is_be(pod) or any(
+        _may_take(kind, scene.threshold, pod) for kind in working_kinds(scene.threshold)
     )
 
 
