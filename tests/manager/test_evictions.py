@@ -8,7 +8,7 @@ from cotenant.api import keys
 from cotenant.api.eviction import DEFAULT_KINDS, EvictionRequest
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
-from cotenant.kube.errors import refusal
+from cotenant.kube.errors import Unreachable, refusal
 from cotenant.kube.events import Events
 from cotenant.manager.eviction_reports import EvictionReports
 from cotenant.manager.evictor import Evictor
@@ -77,13 +77,17 @@ def ask(cluster, node, candidates, *, gib=1, kind="BEMemoryEvict", age=0):
     return found["outcome"], [pod["fate"] for pod in found["pods"]]
 
 
-async def fates_through(client, node, candidates):
-    """Carry out a request with no manager, so that the test can meddle with the client."""
+def evictor_of(client):
+    """With no manager, so that the test can meddle with the client."""
+    reports = EvictionReports(Events(client, "test"), observe_only=False)
+    return Evictor(client, reports, DEFAULT_KINDS, RateLimit(1))
+
+
+async def fates_through(evictor, node, candidates):
     request = EvictionRequest(
         kind="BEMemoryEvict", id="1", time=stamp(), amount=1, message="", candidates=candidates
     )
-    reports = EvictionReports(Events(client, "test"), observe_only=False)
-    answer = await Evictor(client, reports, DEFAULT_KINDS, RateLimit(1)).carry_out({"name": node}, request)
+    answer = await evictor.carry_out({"name": node}, request)
     return [pod.fate for pod in answer.pods]
 
 
@@ -149,7 +153,7 @@ async def test_a_pod_that_is_replaced_between_the_check_and_the_eviction_stays(c
         cluster.create(objects.pod(old["name"], labels=BE, nodeName=node))
 
     async with Client(load_connection(cluster.kubeconfig), before_write=replace_the_pod) as client:
-        assert await fates_through(client, node, [old]) == ["Gone"]
+        assert await fates_through(evictor_of(client), node, [old]) == ["Gone"]
     assert leaving(cluster, old) == [False]
 
 
@@ -168,8 +172,24 @@ async def test_after_an_internal_error_the_pod_shows_whether_the_next_must_go(
             return answer
 
     async with FailingOnce(load_connection(cluster.kubeconfig)) as client:
-        assert await fates_through(client, node, pods) == fates
+        assert await fates_through(evictor_of(client), node, pods) == fates
     assert leaving(cluster, *pods) == [took_effect, not took_effect]
+
+
+async def test_an_eviction_whose_answer_was_lost_is_reported_as_one_at_the_next_look(cluster, node):
+    class Deaf(Client):
+        async def create(self, *arguments, **options):
+            await super().create(*arguments, **options)
+            raise Unreachable("no answer")
+
+    pods = [running(cluster, node) for _ in range(2)]
+    async with Deaf(load_connection(cluster.kubeconfig)) as client:
+        evictor = evictor_of(client)
+        with pytest.raises(Unreachable):
+            await fates_through(evictor, node, pods)
+        assert await fates_through(evictor, node, pods) == ["Evicted"]
+        assert await fates_through(evictor, node, pods) == ["Leaving"]
+    assert leaving(cluster, *pods) == [True, False]
 
 
 def test_a_node_whose_nodeslo_has_eviction_off_gets_none(cluster):

@@ -2,8 +2,9 @@
 
 import re
 import time
+from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cotenant.api.conditions import timestamp
 from cotenant.api.errors import shortened
@@ -24,6 +25,8 @@ from cotenant.manager.eviction_reports import EvictionReports
 from cotenant.policy.eviction_review import FREEING_FATES, RateLimit, is_fresh, why_not_evict
 from cotenant.policy.overrides import FIELD_MANAGER
 
+MAX_UNCONFIRMED = 1000
+
 _NAME = re.compile(r"[a-z0-9][-.a-z0-9]*")
 
 
@@ -38,6 +41,8 @@ class Evictor:
     reports: EvictionReports
     allowed_kinds: Collection[str]
     limit: RateLimit
+    # The UIDs of pods whose eviction got no answer.
+    _unconfirmed: deque[str] = field(default_factory=lambda: deque(maxlen=MAX_UNCONFIRMED), init=False)
 
     async def carry_out(self, node: Object, request: EvictionRequest) -> EvictionAnswer:
         """`node` refers to the Node that asks. After an ApiError it is safe to call this again."""
@@ -78,6 +83,10 @@ class Evictor:
         verdict = why_not_evict(
             candidate, pod, node=node["name"], kind=request.kind, strategy=strategy, now=time.time()
         )
+        if candidate.uid in self._unconfirmed:
+            self._unconfirmed.remove(candidate.uid)
+            if verdict and verdict[0] in (Fate.LEAVING, Fate.GONE):
+                verdict = Fate.EVICTED, None
         if verdict is None:
             allowed = request.kind in self.allowed_kinds
             verdict = await self._evict(request, candidate) if allowed else (Fate.WOULD_EVICT, None)
@@ -99,6 +108,7 @@ class Evictor:
             await self.client.create(PODS, eviction, subresource="eviction", field_manager=FIELD_MANAGER)
         except ApiError as error:
             if not error.code or error.code == 504:
+                self._unconfirmed.append(candidate.uid)
                 raise  # The pod may be going after all, so no other goes in its place before we have looked.
             # 500 is the answer to two budgets on one pod, and also to a write that etcd confirmed too late.
             if error.code >= 500 and await self._is_going(candidate):
