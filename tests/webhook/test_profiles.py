@@ -181,6 +181,25 @@ def test_a_broken_profile_refuses_the_pods_that_it_selects(cluster, spec, messag
     assert re.search(f"ClusterColocationProfile batch: {message}", eventually(refusal))
 
 
+def test_a_limit_range_puts_ordinary_resources_back_and_that_draws_a_warning(cluster):
+    install(cluster, profile(**AS_BATCH))
+    cluster.create(objects.namespace("ranged"))
+    limits = [{"type": "Container", "defaultRequest": {"cpu": "100m"}}]
+    metadata = {"name": "defaults", "namespace": "ranged"}
+    cluster.create({"kind": "LimitRange", "metadata": metadata, "spec": {"limits": limits}})
+    own = container(requests={"cpu": "1"})
+
+    def requests():
+        return tried(cluster, pod(own, labels=JOB), "ranged")["spec"]["containers"][0]["resources"][
+            "requests"
+        ]
+
+    eventually(lambda: requests() == {"cpu": "100m", CPU: "1k"})
+    assert "a LimitRange has given this Batch pod ordinary cpu" in cluster.warnings[0]
+    tried(cluster, pod(own, labels=JOB))
+    assert cluster.warnings == []
+
+
 def test_an_invalid_selector_matches_nothing_and_is_named_in_an_event(cluster):
     selector = {"matchExpressions": [{"key": "app", "operator": "Equals", "values": ["job"]}]}
     install(cluster, profile("typo", selector=selector, **AS_BATCH), profile("other"))

@@ -14,9 +14,10 @@ from cotenant.api.errors import InvalidField
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.policy.admission_units import unit_slips
 from cotenant.policy.kata import SANDBOX_CPU_QUOTA, SANDBOX_KEYS, SANDBOX_MEMORY, sandbox_annotations
-from cotenant.policy.qos import Priority, QoS, declared_priority, declared_qos
+from cotenant.policy.qos import KubeClass, Priority, QoS, declared_priority, declared_qos, kube_class
 
 CONTAINER_LISTS = ("initContainers", "containers")
+_LIMIT_RANGER = "kubernetes.io/limit-ranger"  # The API server notes here that it has filled in defaults.
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +138,11 @@ def _unenforced(spec: BatchSpec, pod: Object) -> Iterator[str]:
         return
     if declared_qos(labels_of(pod)) != QoS.BE:
         yield f"batch limits are enforced only on pods labelled {keys.QOS_CLASS}=BE; add that label"
+    if _LIMIT_RANGER in annotations_of(pod) and kube_class(pod["spec"]) is not KubeClass.BEST_EFFORT:
+        yield (
+            "a LimitRange has given this Batch pod ordinary cpu or memory, so it reserves ordinary capacity too "
+            "and is not suppressed; use a namespace with no defaults for them"
+        )
     if spec.kata_handler and not {SANDBOX_CPU_QUOTA, SANDBOX_MEMORY} <= annotations_of(pod).keys():
         yield (
             "the Kata VM may be too small for this pod; "
