@@ -83,6 +83,13 @@ def test_json_holds_each_sum_with_its_terms():
     assert found["pods"]["default/web"]["containers"]["main"] == {"cpu.max.burst": "100000"}
 
 
+def test_a_report_that_counts_the_page_cache_foretells_no_eviction_by_memory_use():
+    spec = {"metricCollectPolicy": {"nodeMemoryCollectPolicy": "usageWithPageCache"}}
+    result = explain(*BUSY[:-1], BUSY[-1] | {"spec": spec})
+    assert not json.loads(result.stdout).get("evictions")
+    assert "include the page cache" in result.output
+
+
 def test_text_shows_the_same():
     lines = {" ".join(line.split()) for line in explain(*BUSY, output="text").stdout.splitlines()}
     assert {
@@ -101,6 +108,7 @@ def test_text_shows_the_same():
         ([nodemetric(used(1), {})], "give the Node too"),
         ([NODE, nodemetric(used("lots"), {})], "status.nodeMetric.nodeUsage.resources.cpu"),
         ([NODE, nodemetric(used(1), {}) | {"status": ["x"]}], "status"),
+        ([NODE, nodemetric(used(1), {}) | {"spec": {"metricCollectPolicy": 1}}], "spec.metricCollectPolicy"),
     ],
 )
 def test_a_bad_nodemetric_is_named(manifests, told):

@@ -147,6 +147,18 @@ def test_fields_overrides_and_capacity_are_foretold(cluster):
     assert (again["changes"], again["hidden"], again["load"]) == ([], [], None)
 
 
+def test_reports_that_count_the_page_cache_are_named_as_not_known(cluster):
+    def collects(policy):
+        spec = cluster.get("NodeMetric", "plain")["spec"]
+        return spec["metricCollectPolicy"]["nodeMemoryCollectPolicy"] == policy
+
+    apply(cluster, config(colocation={"enable": True, "metricMemoryCollectPolicy": "usageWithPageCache"}))
+    eventually(lambda: collects("usageWithPageCache"))
+    assert "plain" in plan_of(cluster, NEXT)["load"]["unmeasured"]
+    apply(cluster, TODAY)
+    eventually(lambda: collects("usageWithoutPageCache"))
+
+
 def test_a_key_that_kubectl_apply_would_keep_is_kept(cluster, tmp_path):
     def set_key(text):
         cluster.patch(

@@ -37,7 +37,7 @@ def print_plan(plan: Plan, *, verbose: bool) -> None:
             print_item(
                 "  ",
                 Toned("Not known", Tone.WARNING),
-                f" for {where}, for lack of fresh and readable figures",
+                f" for {where}, for lack of fresh and readable figures without the page cache",
             )
     print_left_out(plan.left_out)
 

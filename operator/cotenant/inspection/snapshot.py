@@ -68,7 +68,7 @@ class Reports:
         self._packed = packed
 
     def get(self, node: str) -> Object:
-        return {"status": msgspec.json.decode(self._packed.get(node, b"{}"))}
+        return {"status": {}, **msgspec.json.decode(self._packed.get(node, b"{}"))}
 
 
 async def take_snapshot(survey: Survey, *, needs_config: bool = False) -> Snapshot:
@@ -94,7 +94,7 @@ async def take_snapshot(survey: Survey, *, needs_config: bool = False) -> Snapsh
 
 async def read_reports(survey: Survey, *, without: str) -> Reports | None:
     def pack(nodemetric: Object) -> bytes:
-        return msgspec.json.encode(nodemetric.get("status") or {})
+        return msgspec.json.encode({part: nodemetric.get(part) or {} for part in ("spec", "status")})
 
     packed = await survey.list(resources.NODE_METRICS, pack, without=without)
     return None if packed is None else Reports(packed)

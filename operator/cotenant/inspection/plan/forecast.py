@@ -17,6 +17,7 @@ from cotenant.inspection.survey import LeftOut, Shown, Survey
 from cotenant.policy.capacity import is_stale
 from cotenant.policy.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, THRESHOLD
 from cotenant.policy.last_good import config_in_force
+from cotenant.policy.protection.offline import counts_page_cache
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LOAD_BLOCKS = (LENDING, THRESHOLD.spec_field, HOST_APPLICATIONS.spec_field)
@@ -164,6 +165,8 @@ def _add_node(
     if measured is None or is_stale(settings, measured, snapshot.time):
         result.unmeasured.append(change.name)
     elif not halted:
+        if counts_page_cache(report):
+            result.unmeasured.append(change.name)
         allowed = snapshot.eviction_kinds
         squeezed, evicted = load.pressure_after(
             change, node, pods, report, measured, lent=lent, allowed=allowed

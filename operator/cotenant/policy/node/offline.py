@@ -12,9 +12,10 @@ from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.explanation import Setting
 from cotenant.api.manifests import Manifest
 from cotenant.api.memory_policy import parse_policy
-from cotenant.api.nodemetric import NodeMetricStatus
+from cotenant.api.nodemetric import NodeMetricSpec, NodeMetricStatus
 from cotenant.api.objects import Object
 from cotenant.api.quantity import InvalidQuantity
+from cotenant.api.schema import Model
 from cotenant.api.shapes import check_shape
 from cotenant.policy import nodeslo
 from cotenant.policy.admission import CONTAINER_LISTS, prepare_pod
@@ -29,7 +30,7 @@ from cotenant.policy.node.memory_qos import Values
 from cotenant.policy.node.plan import CgroupPlan, Choices, Context, PodPlan, plan_pod, plan_tiers
 from cotenant.policy.node.settings import Settings, read_settings
 from cotenant.policy.protection import reasons as protection
-from cotenant.policy.protection.offline import Preview, preview_of
+from cotenant.policy.protection.offline import Preview, counts_page_cache, preview_of
 from cotenant.policy.sources import Sources
 
 KINDS = ("Pod", "Node", "NodeSLO", "RuntimeClass", "ConfigMap", "NodeMetric")
@@ -169,19 +170,27 @@ def _lending(
     if node is None or not room.capacity.cpu:
         raise InvalidFiles(f"{report}: it needs the Node's status.capacity; give the Node too")
     # Any age will do, and a report that was written by hand has no time.
-    given = report.object.get("status") or {}
-    read = conform(given, NodeMetricStatus, stored=True)
-    if read.errors:
-        raise InvalidFiles(
-            "\n".join(f"{report}: status{'.' * bool(each.path)}{each}" for each in read.errors)
-        )
-    warnings += (f"{report}: status.{each}" for each in read.warnings)
+    status = _part_of(report, "status", NodeMetricStatus, warnings) | {"updateTime": "2000-01-01T00:00:00Z"}
+    nodemetric = {"spec": _part_of(report, "spec", NodeMetricSpec, warnings), "status": status}
     warnings += filter(None, [room.problem])
-    nodemetric = {"status": read.value | {"updateTime": "2000-01-01T00:00:00Z"}}
+    if counts_page_cache(nodemetric):
+        warnings.append(
+            f"{report}: its figures include the page cache, so evictions by memory use are left out"
+        )
     running: list[Object] = [pod.object | {"status": {}} for pod in pods]
     with _quantities_of(node):
         capacity = capacity_of(config[COLOCATION.name], node.object, running, nodemetric)
     return capacity, preview_of(context.settings.protection, room, (pod.facts for pod in pods), nodemetric)
+
+
+def _part_of(report: Manifest, name: str, model: type[Model], warnings: list[str]) -> Object:
+    read = conform(report.object.get(name) or {}, model, stored=True)
+    if read.errors:
+        raise InvalidFiles(
+            "\n".join(f"{report}: {name}{'.' * bool(each.path)}{each}" for each in read.errors)
+        )
+    warnings += (f"{report}: {name}.{each}" for each in read.warnings)
+    return read.value
 
 
 def _plan_pod(

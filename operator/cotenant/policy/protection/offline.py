@@ -4,14 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from cotenant.api.amount import Amount, parse_amount
+from cotenant.api.eviction import EvictionKind
 from cotenant.api.objects import Object
 from cotenant.policy.capacity import Sum
 from cotenant.policy.measurements import read_measurements
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.protection import eviction, suppression
 from cotenant.policy.protection.facts import Room
+from cotenant.policy.protection.report import read_collecting
 from cotenant.policy.protection.sample import Sample
 from cotenant.policy.protection.settings import Strategy
+
+_BY_MEMORY_USE = (EvictionKind.BE_MEMORY, EvictionKind.MEMORY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +23,11 @@ class Preview:
     allowance: Sum | None = None
     """None while suppression is off or nothing is measured."""
     demands: tuple[eviction.Demand, ...] = ()
+
+
+def counts_page_cache(nodemetric: Object) -> bool:
+    """Eviction never does, so such a report does not show how near it is."""
+    return read_collecting(nodemetric.get("spec") or {}).with_page_cache
 
 
 def preview_of(
@@ -50,5 +59,7 @@ def preview_of(
     scene = eviction.Scene(
         threshold=strategy.threshold, room=room, pods=pods, sample=sample, cpu=(figures, figures)
     )
-    demands = (eviction.demand(kind, scene) for kind in eviction.working_kinds(strategy.threshold))
+    unforeseeable = _BY_MEMORY_USE if counts_page_cache(nodemetric or {}) else ()
+    kinds = (kind for kind in eviction.working_kinds(strategy.threshold) if kind not in unforeseeable)
+    demands = (eviction.demand(kind, scene) for kind in kinds)
     return Preview(allowance, tuple(filter(None, demands)))
