@@ -2,6 +2,7 @@
 
 import errno
 import json
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -131,6 +132,24 @@ def test_the_journal_has_the_original_before_the_file_changes(make_rig):
     rig.set_spec({})
     rig.round()
     assert rig.host.snapshot() == before
+
+
+def test_a_pods_cgroup_that_the_kubelet_has_not_filled_yet_gives_no_original(make_rig):
+    rig, pod = make_rig({}), batch_pod("job")
+    job = rig.run(pod)
+    rig.change(pod, replace(job, status={"phase": "Pending"}))
+    rig.host.write(job.cgroup, "cpu.weight", "100")
+    assert rig.round() == []
+
+    rig.host.write(job.cgroup, "cpu.weight", "1")
+    rig.change(pod, job)
+    rig.round()
+    assert rig.host.read(job.cgroup, "cpu.weight") == "20"
+    rig.change(pod, replace(job, status={"phase": "Running"}))  # Between two runs of its container.
+    rig.round()
+    assert rig.host.read(job.cgroup, "cpu.weight") == "20"
+    rig.restore()
+    assert rig.host.read(job.cgroup, "cpu.weight") == "1"
 
 
 def test_a_refused_write_is_reported_and_holds_up_no_other(make_rig):

@@ -29,6 +29,8 @@ class Target:
     values: Mapping[str, str]
     originals: Mapping[str, str] = field(default_factory=dict)
     is_container: bool = False
+    is_set_up: bool = True
+    """Until then a file may hold the kernel's default, which is not what to go back to."""
 
     def applies(self, name: str, kubelets: str) -> bool:
         """Normalization only scales. The kubelet sets no quota for exclusive CPUs, or with cpuCFSQuota off."""
@@ -93,9 +95,8 @@ class Enforcer:
         """Whether a planned value is not to be set in a file that holds `text`."""
         if name not in target.values:
             return True
-        return not target.applies(name, text) and name not in self._journal.record.files.get(
-            target.cgroup, ()
-        )
+        is_due = target.is_set_up and target.applies(name, text)
+        return not is_due and name not in self._journal.record.files.get(target.cgroup, ())
 
     def retarget(self, targets: Iterable[Target], *, may_undo: Collection[str]) -> None:
         """`may_undo` lists the journal's cgroups as of the plan. Later ones belong to a plan still to come."""
@@ -167,7 +168,7 @@ class Enforcer:
     def _read(self, check: _Check) -> str | None:
         """A quota that burst has raised counts as the one that it was raised from."""
         text = read(check.path)
-        if text is None or text in check.readings:
+        if text is None or (text in check.readings and check.target.is_set_up):
             return text
         if self.leaves_alone(check.target, check.name, text):
             return None

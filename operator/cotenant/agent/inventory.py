@@ -25,6 +25,8 @@ class Pod:
     handler: str | None
     sandbox_size: Mapping[str, str]
     containers: tuple[PodContainer, ...]
+    is_set_up: bool
+    """The kubelet makes the cgroup and then writes its values. A sandbox or a container shows that it has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +100,7 @@ class Inventory:
             handler=sandbox.handler if sandbox else self._handlers.get(facts.runtime_class or ""),
             sandbox_size=at_creation.sandbox_size,
             containers=tuple(self._containers(cgroup, entry, api.running if api else {})),
+            is_set_up=bool(sandbox or (api and api.running)),
         )
 
     def on_pod(self, key: str, old: ApiPod | None, new: ApiPod | None) -> None:

@@ -65,7 +65,13 @@ def plan_targets(
         # v1 refuses a child more quota than its parent has. Under a normalized pod, a container that is
         # created while the agent is away could not start.
         del values[files.CPU_MAX]
-    whole = Target(cgroup=pod.cgroup, owner=pod.facts.key, values=values, originals=plan.pod.originals)
+    whole = Target(
+        cgroup=pod.cgroup,
+        owner=pod.facts.key,
+        values=values,
+        originals=plan.pod.originals,
+        is_set_up=pod.is_set_up,
+    )
     return Planned(
         pod, context, plan, whole, tuple((each, container_target(each)) for each in pod.containers)
     )
