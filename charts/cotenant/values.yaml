@@ -1,8 +1,10 @@
 image:
-  # No image is published. Build one from the Dockerfile, push it, and name it here.
+  # A release's chart names its image here. From a clone, build the Dockerfile, push it, and name it.
   repository: cotenant
   # Empty means the chart's appVersion.
   tag: ""
+  # Such as sha256:0123... It decides what is pulled, whatever the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   # Names of pull Secrets in the release's namespace.
   pullSecrets: []
@@ -17,6 +19,10 @@ observeOnly: false
 
 # Render an empty slo-controller-config for you to edit. Switch it off if you keep that ConfigMap in Git.
 createConfigMap: true
+
+# Keys of slo-controller-config, each as a map or as text, such as {colocation-config: {enable: true}}. Other
+# keys stay yours to edit, and an edit is never overwritten. Unset this, and the ConfigMap keeps what it holds.
+config: {}
 
 # RuntimeClass handlers that run Kata although their names do not start with "kata".
 kataHandlers: []
@@ -40,9 +46,10 @@ manager:
   resources:
     requests: {cpu: 100m, memory: 224Mi}
     limits: {memory: 1Gi}
-  # The pods of `helm test` and `helm uninstall` are placed by these two as well.
+  # The pods of `helm test` and `helm uninstall` are given these three as well.
   nodeSelector: {}
   tolerations: []
+  podAnnotations: {}
 
 # Applies profiles, annotates Batch pods, and refuses bad input. Ordinary pods are never sent to it.
 webhook:
@@ -52,11 +59,18 @@ webhook:
   failurePolicy: Ignore
   # Let cert-manager, which must be installed, issue the certificate in place of the manager.
   certManager: false
+  # For an API server that cannot reach pods' addresses, as on EKS with an overlay network. Each replica then
+  # needs a node of its own, on which both ports are free.
+  hostNetwork: false
+  port: 9443
+  # Serves /healthz, /readyz and /metrics.
+  healthPort: 8080
   resources:
     requests: {cpu: 50m, memory: 96Mi}
     limits: {memory: 256Mi}
   nodeSelector: {}
   tolerations: []
+  podAnnotations: {}
 
 # Watches member clusters. It can read every Secret in the release's namespace.
 fleet:
@@ -69,6 +83,7 @@ fleet:
     limits: {memory: 1Gi}
   nodeSelector: {}
   tolerations: []
+  podAnnotations: {}
 
 # Enforces NodeSLOs. It runs as root on each node and writes its cgroups: see docs/security.md.
 agent:
@@ -77,9 +92,21 @@ agent:
   nodeSelector: {}
   tolerations:
     - operator: Exists
+  # A pod's affinity. The chart adds to it that the agent keeps off Fargate and virtual-kubelet nodes.
+  affinity: {}
+  podAnnotations: {}
+  # With this class the agent is the last that the kernel kills, and the kubelet never evicts it. On a node
+  # whose requests are full, it preempts a pod. With `cotenant` it waits for room, and is killed early.
+  priorityClassName: system-node-critical
+  updateStrategy:
+    # Or OnDelete.
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 10%}
+  # The CPU request is all that it gets on a saturated node. The limit is seven times its use with 110 pods,
+  # and is there for a leak, since the kernel would kill every other pod first.
   resources:
-    requests: {cpu: 50m, memory: 96Mi}
-    limits: {memory: 256Mi}
+    requests: {cpu: 200m, memory: 96Mi}
+    limits: {memory: 512Mi}
   # Let `schedIdle` set cpu.idle. A kubelet cannot restart while it is set, and a busy node can starve such pods.
   allowCpuIdle: false
   # Mount the node's /proc/sys/kernel and /sys/kernel for writing, as `schedFeatures` and the Anolis fields of

@@ -10,7 +10,15 @@ from cotenant.sandbox.release import chart_path
 NAMESPACE = "colocation"
 KINDS = (
     *("Pod", "Deployment", "DaemonSet", "ReplicaSet", "Job", "PodTemplate", "PodDisruptionBudget"),
-    *("Service", "Secret", "ConfigMap", "Lease", "PriorityClass", "CustomResourceDefinition"),
+    *(
+        "Service",
+        "Secret",
+        "ConfigMap",
+        "Lease",
+        "ResourceQuota",
+        "PriorityClass",
+        "CustomResourceDefinition",
+    ),
     *("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"),
     *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
     *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),

@@ -19,12 +19,14 @@ PROCESSES = ("manager", "webhook", "fleet", "agent")
 EVERYTHING_ON = {
     "image": {"tag": 20260101, "pullSecrets": ["pull"]},
     "kataHandlers": ["vm"],
+    "config": {"colocation-config": {"enable": True}},
     "monitoring": {"podMonitor": True, "alerts": True, "dashboard": True, "labels": {"b": 1, "a": 2}},
     "agent": {
         "allowCpuIdle": True,
         "kataGuestMemory": {"vm": "1Gi"},
         "runcWrapper": {"enabled": True},
         "nodeSelector": {"trial": True},
+        "updateStrategy": {"rollingUpdate": {"maxUnavailable": 3, "maxSurge": 0}},
     },
 }
 VARIANTS = pytest.mark.parametrize(
@@ -118,6 +120,33 @@ def test_numbers_and_booleans_stay_the_text_that_was_meant():
     assert namespaces == {None, "123"}
 
 
+@pytest.mark.parametrize(("tag", "name"), [("", "cotenant"), ("1.2", "cotenant:1.2")])
+def test_a_digest_pins_every_pods_image(tag, name):
+    digest = "sha256:" + "0a" * 32
+    specs = pod_specs({"image": {"tag": tag, "digest": digest}})
+    assert {spec["containers"][0]["image"] for spec in specs.values()} == {f"{name}@{digest}"}
+
+
+def test_pod_annotations_reach_each_pod_as_text_and_leave_the_hooks_theirs():
+    values = {name: {"podAnnotations": {"of": name, "inject": False, "id": 20260101}} for name in PROCESSES}
+    found = {}
+    for obj in rendered(values, "Deployment", "DaemonSet", "Job", "Pod", "PodTemplate"):
+        pod = obj.get("template") or obj["spec"].get("template") or obj
+        found[obj["metadata"]["name"].removeprefix("cotenant-")] = pod["metadata"]["annotations"]
+    borrowed = {"cleanup": "manager", "selftest": "manager", "restore": "agent"}
+    assert {name: each["of"] for name, each in found.items()} == {name: name for name in PROCESSES} | borrowed
+    assert {(each["inject"], each["id"]) for each in found.values()} == {("false", "20260101")}
+    assert found["selftest"]["helm.sh/hook"] == "test"
+
+
+@pytest.mark.parametrize(
+    ("limit", "requested"), [(None, "200m"), ("100m", "100m"), (0.1, "0.1"), ("500m", "200m"), (2, "200m")]
+)
+def test_the_agents_default_cpu_request_stays_within_a_users_limit(limit, requested):
+    values = {"agent": {"resources": {"limits": {"cpu": limit} if limit else {}}}}
+    assert pod_specs(values)["agent"]["containers"][0]["resources"]["requests"]["cpu"] == requested
+
+
 @pytest.mark.parametrize("process", PROCESSES)
 def test_a_process_that_is_off_leaves_no_object(process):
     left = names(rendered({"webhook": {"certManager": True}} | {process: {"enabled": False}}))
@@ -181,6 +210,15 @@ def test_with_cert_manager_the_manager_leaves_certificates_alone():
         ({"manager": {"resources": {"limit": {}}}}, "limit"),
         ({"fleet": {"replicas": "many"}}, "replicas"),
         ({"observeOnly": "false"}, "boolean"),
+        ({"image": {"digest": "0123"}}, "digest"),
+        ({"webhook": {"port": 8080}}, "webhook.healthPort are the same"),
+        ({"webhook": {"port": 443}}, "minimum"),
+        ({"agent": {"affinity": {"nodeSelectorTerms": {}}}}, "nodeSelectorTerms"),
+        ({"agent": {"updateStrategy": {"rollingUpdate": {"maxSurge": 1}}}}, "maxSurge"),
+        ({"agent": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": "0%"}}}}, "maxUnavailable"),
+        ({"config": {"colocation-config": True}}, "colocation-config"),
+        ({"config": {"colocation-config": "{}"}, "createConfigMap": False}, "renders no ConfigMap"),
+        ({"config": {"colocation-config": "{}"}, "observeOnly": True}, "renders no ConfigMap"),
         ({"manager": {"enabled": False}}, "webhook.certManager=true"),
         ({name: {"enabled": False} for name in PROCESSES}, "all switched off"),
     ],

@@ -14,6 +14,11 @@ that the agent can take the wrapper away again.
 {{- end }}
 {{- end }}
 
+{{/* The kubelet gives a Burstable pod an oom_score_adj of -997 only under this very name, whatever its priority. */}}
+{{- define "cotenant.agent.priorityClass" -}}
+{{ .Values.agent.priorityClassName | default "system-node-critical" }}
+{{- end }}
+
 {{- define "cotenant.agent.securityContext" -}}
 securityContext:
   runAsUser: 0

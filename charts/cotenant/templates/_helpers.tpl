@@ -1,5 +1,8 @@
 {{/*
 Names are fixed, since a cluster has room for one release only. Most helpers take (list $ "component").
+
+`helm upgrade --reuse-values` hides the default of a value that the installed chart did not have. So a value
+that is newer than the first release has its default in the templates too.
 */}}
 
 {{- define "cotenant.selector" -}}
@@ -43,7 +46,13 @@ kustomize.toolkit.fluxcd.io/prune: disabled
 {{- end }}
 
 {{- define "cotenant.image" -}}
-image: {{ printf "%s:%s" .Values.image.repository (include "cotenant.text" (.Values.image.tag | default .Chart.AppVersion)) | quote }}
+{{- $image := .Values.image.repository }}
+{{- /* Beside a digest, the chart's version would be a guess, and `cotenant status` would repeat it. */}}
+{{- with .Values.image.tag | default (empty .Values.image.digest | ternary .Chart.AppVersion "") }}
+{{- $image = printf "%s:%s" $image (include "cotenant.text" .) }}
+{{- end }}
+{{- with .Values.image.digest }}{{ $image = printf "%s@%s" $image . }}{{ end -}}
+image: {{ quote $image }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
@@ -51,6 +60,16 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{/* Helm reads a number in a values file as a float, which would print as 2.0260101e+07. */}}
 {{- define "cotenant.text" -}}
 {{- if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- end }}
+
+{{/* Takes a map, which may be empty. */}}
+{{- define "cotenant.annotations" -}}
+{{- with . -}}
+annotations:
+  {{- range $key, $value := . }}
+  {{ quote $key }}: {{ include "cotenant.text" $value | quote }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{/* The fields that every pod has. */}}
@@ -86,10 +105,19 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
+{{- define "cotenant.healthPort" -}}
+{{ (get (index . 0).Values (index . 1)).healthPort | default 8080 | int }}
+{{- end }}
+
+{{- define "cotenant.webhookPort" -}}
+{{ .Values.webhook.port | default 9443 | int }}
+{{- end }}
+
 {{- define "cotenant.commonArgs" -}}
-- --namespace={{ .Release.Namespace }}
-- --health-address=:8080
-- --log-level={{ .Values.logLevel }}
+{{- $ := index . 0 -}}
+- --namespace={{ $.Release.Namespace }}
+- --health-address=:{{ include "cotenant.healthPort" . }}
+- --log-level={{ $.Values.logLevel }}
 {{- end }}
 
 {{- define "cotenant.kataArgs" -}}
@@ -131,7 +159,12 @@ metadata:
 spec:
   replicas: {{ $values.replicas }}
   strategy:
+    {{- if $values.hostNetwork }}
+    # A new replica may need the ports of the old one, if no other node is free.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "cotenant.selector" . | nindent 6 }}
@@ -139,9 +172,14 @@ spec:
     metadata:
       labels:
         {{- include "cotenant.labels" . | nindent 8 }}
+      {{- include "cotenant.annotations" $values.podAnnotations | nindent 6 }}
     spec:
       serviceAccountName: cotenant-{{ $name }}
       priorityClassName: cotenant
+      {{- if $values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- include "cotenant.pod" $ | nindent 6 }}
       {{- include "cotenant.placement" $values | nindent 6 }}
       topologySpreadConstraints:
@@ -157,12 +195,12 @@ spec:
           {{- include "cotenant.image" $ | nindent 10 }}
           args:
             - {{ $name }}
-            {{- include "cotenant.commonArgs" $ | nindent 12 }}
+            {{- include "cotenant.commonArgs" . | nindent 12 }}
             {{- include (printf "cotenant.%s.args" $name) $ | trim | nindent 12 }}
           ports:
-            - {name: metrics, containerPort: 8080}
+            - {name: metrics, containerPort: {{ include "cotenant.healthPort" . }}}
             {{- if eq $name "webhook" }}
-            - {name: https, containerPort: 9443}
+            - {name: https, containerPort: {{ include "cotenant.webhookPort" $ }}}
             {{- end }}
           {{- include "cotenant.probes" $ | nindent 10 }}
           {{- include "cotenant.restricted" $ | nindent 10 }}

@@ -11,8 +11,56 @@ cluster:
   {{- end }}
 {{- end }}
 
+{{/*
+The user's affinity, less the nodes that are no machines: the agent tolerates their taints, and would stay
+Pending there and stall each rollout. Terms are alternatives, so each one needs the exclusion.
+*/}}
+{{- define "cotenant.agent.affinity" -}}
+{{- $machines := list
+  (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate"))
+  (dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet")) }}
+{{- $affinity := .Values.agent.affinity | default dict | deepCopy }}
+{{- $nodes := $affinity.nodeAffinity | default dict }}
+{{- $terms := ($nodes.requiredDuringSchedulingIgnoredDuringExecution).nodeSelectorTerms }}
+{{- range $terms }}
+{{- /* An empty term matches no node, and must stay so. */}}
+{{- if or .matchExpressions .matchFields }}
+{{- $_ := set . "matchExpressions" (concat (.matchExpressions | default list) $machines) }}
+{{- end }}
+{{- end }}
+{{- $required := dict "nodeSelectorTerms" ($terms | default (list (dict "matchExpressions" $machines))) }}
+{{- $_ := set $nodes "requiredDuringSchedulingIgnoredDuringExecution" $required }}
+{{- set $affinity "nodeAffinity" $nodes | toYaml }}
+{{- end }}
+
+{{/* A user's CPU limit may lie below the default request, which the API server would refuse. */}}
+{{- define "cotenant.agent.resources" -}}
+{{- $resources := .Values.agent.resources | default dict | deepCopy }}
+{{- if and ($resources.limits).cpu (eq (toString ($resources.requests).cpu) "200m") }}
+{{- $limit := toString $resources.limits.cpu }}
+{{- if lt (trimSuffix "m" $limit | float64) (hasSuffix "m" $limit | ternary 200.0 0.2) }}
+{{- $_ := set $resources.requests "cpu" $limit }}
+{{- end }}
+{{- end }}
+{{- toYaml $resources }}
+{{- end }}
+
 {{- if .Values.agent.enabled }}
 {{- include "cotenant.account" (list $ "agent") }}
+{{- $class := include "cotenant.agent.priorityClass" . }}
+{{- if hasPrefix "system-" $class }}
+---
+# GKE admits a system class only in a namespace that has a quota for it. This one limits nothing, and so
+# needs no controller to count pods before the first is admitted.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  {{- include "cotenant.metadata" (list $ "agent") | nindent 2 }}
+spec:
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ quote $class }}]}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -20,8 +68,14 @@ metadata:
   {{- include "cotenant.metadata" (list $ "agent") | nindent 2 }}
 spec:
   updateStrategy:
-    # Values stay in place while a node has no agent.
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 10%}
+    {{- $strategy := .Values.agent.updateStrategy | default dict }}
+    type: {{ $strategy.type | default "RollingUpdate" }}
+    {{- if ne (toString $strategy.type) "OnDelete" }}
+    # Values stay in place while a node has no agent. Two agents would write one journal.
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: {{ ($strategy.rollingUpdate).maxUnavailable | default "10%" | toJson }}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "cotenant.selector" (list $ "agent") | nindent 6 }}
@@ -30,12 +84,15 @@ spec:
       labels:
         {{- include "cotenant.labels" (list $ "agent") | nindent 8 }}
         koordinator.sh/qosClass: SYSTEM
+      {{- include "cotenant.annotations" .Values.agent.podAnnotations | nindent 6 }}
     spec:
       serviceAccountName: cotenant-agent
-      priorityClassName: cotenant
+      priorityClassName: {{ quote $class }}
       hostPID: true
       {{- include "cotenant.pod" $ | nindent 6 }}
       {{- include "cotenant.placement" .Values.agent | nindent 6 }}
+      affinity:
+        {{- include "cotenant.agent.affinity" . | nindent 8 }}
       containers:
         - name: agent
           {{- include "cotenant.image" $ | nindent 10 }}
@@ -43,7 +100,7 @@ spec:
             - agent
             - --host-root=/host
             - --explain-port=8081
-            {{- include "cotenant.commonArgs" $ | nindent 12 }}
+            {{- include "cotenant.commonArgs" (list $ "agent") | nindent 12 }}
             {{- if .Values.observeOnly }}
             - --observe-only
             {{- end }}
@@ -70,6 +127,6 @@ spec:
           {{- include "cotenant.agent.securityContext" $ | nindent 10 }}
           {{- include "cotenant.agent.volumeMounts" $ | nindent 10 }}
           resources:
-            {{- toYaml .Values.agent.resources | nindent 12 }}
+            {{- include "cotenant.agent.resources" . | nindent 12 }}
       {{- include "cotenant.agent.volumes" $ | nindent 6 }}
 {{- end }}

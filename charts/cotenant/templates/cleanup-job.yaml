@@ -50,6 +50,7 @@ spec:
     metadata:
       labels:
         {{- include "cotenant.labels" (list $ "cleanup") | nindent 8 }}
+      {{- include "cotenant.annotations" .Values.manager.podAnnotations | nindent 6 }}
     spec:
       restartPolicy: Never
       serviceAccountName: cotenant-cleanup

@@ -11,10 +11,12 @@ template:
   metadata:
     labels:
       {{- include "cotenant.labels" (list $ "restore") | nindent 6 }}
-    annotations:
-      cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
-  # It names no account or PriorityClass of the release, which may be gone by then.
+    {{- $annotations := dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "true" }}
+    {{- include "cotenant.annotations" (merge $annotations (.Values.agent.podAnnotations | default dict)) | nindent 4 }}
+  # It names no account of the release, which may be gone by then. If the class or its quota is, the cleanup
+  # does without the class.
   spec:
+    priorityClassName: {{ include "cotenant.agent.priorityClass" . | quote }}
     restartPolicy: Never
     automountServiceAccountToken: false
     hostPID: true
@@ -27,7 +29,11 @@ template:
         args: [agent, --host-root=/host, --restore]
         {{- include "cotenant.agent.securityContext" . | nindent 8 }}
         {{- include "cotenant.agent.volumeMounts" . | nindent 8 }}
+        # With a request, the kubelet of a full node would refuse this pod, or evict a service for it. The
+        # limit keeps it out of the BestEffort tier, which is still held back when it starts.
         resources:
-          {{- toYaml .Values.agent.resources | nindent 10 }}
+          requests: {cpu: "0", memory: "0"}
+          limits:
+            memory: {{ ((.Values.agent.resources).limits).memory | default "512Mi" | toJson }}
     {{- include "cotenant.agent.volumes" . | nindent 4 }}
 {{- end }}

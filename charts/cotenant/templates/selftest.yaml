@@ -19,9 +19,8 @@ apiVersion: v1
 kind: Pod
 metadata:
   {{- include "cotenant.metadata" (list $ "selftest") | nindent 2 }}
-  annotations:
-    helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation
+  {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation" }}
+  {{- include "cotenant.annotations" (merge $hook (.Values.manager.podAnnotations | default dict)) | nindent 2 }}
 spec:
   restartPolicy: Never
   serviceAccountName: cotenant-selftest

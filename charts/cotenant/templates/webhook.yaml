@@ -1,5 +1,5 @@
 {{- define "cotenant.webhook.args" }}
-- --listen=:9443
+- --listen=:{{ include "cotenant.webhookPort" . }}
 - --tls-secret=cotenant-webhook-tls
 {{- if .Values.observeOnly }}
 - --observe-only

@@ -122,13 +122,23 @@ class Restoration:
         metadata = template["metadata"] | {"generateName": f"{TEMPLATE}-", "namespace": self.namespace}
         pod = {"metadata": metadata, "spec": template["spec"] | {"nodeName": node}}
         try:
-            self._started[node] = (await self.client.create(PODS, pod))["metadata"]["name"]
+            self._started[node] = (await self._create(pod))["metadata"]["name"]
         except ApiError as error:
             if not error.code:
                 raise
             self.unrestored[node] = f"its pod was refused: {error}"
             return False
         return True
+
+    async def _create(self, pod: Object) -> Object:
+        try:
+            return await self.client.create(PODS, pod)
+        except ApiError as error:
+            # The API server reports a quota that is missing as an error of its own.
+            if error.code not in (403, 500) or not pod["spec"].get("priorityClassName"):
+                raise
+        # The class, or the quota that admits it, may have gone with the release.
+        return await self.client.create(PODS, pod | {"spec": pod["spec"] | {"priorityClassName": ""}})
 
     def _is_spent(self, pod: OurPod) -> bool:
         """Tell whether a restore pod is no longer needed, either to run or as the record of its node."""

@@ -80,5 +80,5 @@ async def webhook_problem(client: Client, namespace: str) -> str | None:
         return None
     return (
         "a broken config drew no objection; "
-        "check the caBundle, and that the API server may reach port 9443 of our pods"
+        "check the caBundle, and that the API server may reach our pods on webhook.port (9443 by default)"
     )

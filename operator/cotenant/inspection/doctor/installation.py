@@ -88,7 +88,7 @@ def webhook_problems(registrations: Mapping[str, Object], probe: str | None) -> 
             reason="WebhookUnreachable",
             message=f"the API server does not reach the webhook: {probe.partition('; check')[0]}",
             remedy="check that its pods are ready, and that no firewall or NetworkPolicy keeps the API server "
-            "from their port 9443",
+            "from their port 9443 (the chart value webhook.port); with an overlay network, set webhook.hostNetwork",
         )
 
 
