@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cotenant.api.quantity import parse_quantity
+from cotenant.linux.cgroups import linear_weight, quadratic_weight
 from cotenant.policy.qos import kube_class
 from tests.support.nri_runtime import Container, NriRuntime, Sandbox
 
@@ -67,16 +68,30 @@ class RunningPod:
 
 
 class FixtureNode:
-    """Use it in a `with`. `above` names the cgroups that the kubelet's root is nested in."""
+    """Use it in a `with`. `above` names the cgroups that the kubelet's root is nested in.
+
+    `oci` is the runtime that writes containers' files: "runc-1.1", "runc-1.4" or "crun". With systemd the latter
+    two round quotas up, and crun runs the tasks in a cgroup below the container's scope.
+    """
 
     def __init__(
-        self, *, version=2, systemd=True, runtime="containerd", above=(), anolis=False, nri=(0, 8), files=None
+        self,
+        *,
+        version=2,
+        systemd=True,
+        runtime="containerd",
+        above=(),
+        anolis=False,
+        nri=(0, 8),
+        files=None,
+        oci="runc-1.1",
     ):
         # A socket's path may have 107 bytes, which pytest's folders exceed. A disk would take most of the time.
         self.root = Path(
             tempfile.mkdtemp(prefix="node-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
         )
         self.version, self.systemd, self.runtime_name = version, systemd, runtime
+        self.oci = oci
         self.files = (
             (V2_FILES if version == 2 else V1_FILES) | (ANOLIS_FILES if anolis else {}) | (files or {})
         )
@@ -183,6 +198,8 @@ class FixtureNode:
         self.runtime.create(container)
         if not running.sandbox.handler.startswith("kata"):
             self._cgroup_of[container_id] = self.make_cgroup(cgroup)
+            if self.oci == "crun" and self.systemd:
+                self.make_cgroup(f"{cgroup}/container")
             self._apply(container)
         self.runtime.start_container(container)
         running.containers[container.name], running.cgroups[container.name] = container, cgroup
@@ -200,18 +217,24 @@ class FixtureNode:
         """Write all that the runtime holds for a container, as runc does."""
         if container.id not in self._cgroup_of:
             return
-        held = container.resources
+        cgroup, held = self._cgroup_of[container.id], container.resources
+        rounds = self.systemd and self.oci != "runc-1.1" and (held.get("quota") or 0) > 0
+        self._write_resources(cgroup, held | ({"quota": -(-held["quota"] // 1000) * 1000} if rounds else {}))
+        if self.oci == "crun" and self.systemd:
+            self._write_resources(f"{cgroup}/container", held)
+
+    def _write_resources(self, cgroup, held):
         shares, quota, limit = held["shares"], held.get("quota") or -1, held.get("limit") or -1
         if self.version == 1:
             texts = {"cpu.shares": shares, "cpu.cfs_quota_us": quota, "memory.limit_in_bytes": limit}
         else:
             texts = {
-                "cpu.weight": 1 + (shares - 2) * 9999 // 262142,
+                "cpu.weight": (linear_weight if self.oci == "runc-1.1" else quadratic_weight)(shares),
                 "cpu.max": f"{quota if quota > 0 else 'max'} 100000",
                 "memory.max": limit if limit > 0 else "max",
             } | {name: text for name, text in held.items() if "." in name}
         for name, text in texts.items():
-            self.write(self._cgroup_of[container.id], name, text)
+            self.write(cgroup, name, text)
 
     def _child(self, parent, name):
         if self.systemd:

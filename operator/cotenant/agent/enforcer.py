@@ -10,15 +10,13 @@ from msgspec.structs import replace
 from cotenant.agent import metrics
 from cotenant.api import cgroup_files as files
 from cotenant.api.journal import FileChange
-from cotenant.linux.cgroups import Cgroups, read, size
+from cotenant.linux.cgroups import Cgroups, in_safe_order, read, size
 from cotenant.linux.journal import Journal
 
 log = logging.getLogger(__name__)
 
 # The kubelet's MemoryQoS writes once a minute, so it comes back within this time.
 CEDE_WITHIN_SECONDS = 180
-
-_AMOUNTS = (*files.MEMORY_QOS, files.MEMORY_MAX, files.CPU_MAX)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,14 +61,7 @@ class _Write:
     cgroup: str
     name: str
     current: str
-    text: str
-
-    @property
-    def order(self) -> tuple[bool, int]:
-        """A parent must cover its children at every moment: grow from the top, then shrink from the bottom."""
-        depth = self.cgroup.count("/")
-        shrinks = self.name in _AMOUNTS and size(self.text) < size(self.current)
-        return shrinks, -depth if shrinks else depth
+    wanted: str
 
 
 class Enforcer:
@@ -248,9 +239,9 @@ class Enforcer:
 
     def _write(self, writes: list[_Write]) -> dict[tuple[str, str], str]:
         refused = {}
-        for write in sorted(writes, key=lambda write: write.order):
+        for write in in_safe_order(writes):
             try:
-                self._cgroups.write(write.cgroup, write.name, write.text)
+                self._cgroups.write(write.cgroup, write.name, write.wanted)
             except OSError as error:
                 metrics.WRITE_FAILURES.labels(write.name).inc()
                 refused[write.cgroup, write.name] = error.strerror or str(error)

@@ -55,6 +55,17 @@ def cpu_max(quota_us: int | None, period_us: int = CFS_PERIOD_US) -> str:
     return f"{UNLIMITED if quota_us is None else quota_us} {period_us}"
 
 
+def rounded_quota_us(quota_us: int, period_us: int = CFS_PERIOD_US) -> int:
+    """Return the most that a runtime makes of a quota: for systemd, runc and crun round it up to 1% of a CPU."""
+    percent = -(-quota_us * 100 // period_us)
+    return -(-percent * period_us // 100)
+
+
+def rounded_cpu_max(value: str) -> str:
+    quota, period = value.split()
+    return value if quota == UNLIMITED else cpu_max(rounded_quota_us(int(quota), int(period)), int(period))
+
+
 def number(value: str) -> int:
     """Spell a limit as cgroup v1 and runtimes do, where -1 is no limit."""
     return -1 if value == UNLIMITED else int(value)

@@ -4,11 +4,12 @@ import contextlib
 import errno
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from cotenant.api import cgroup_files as files
-from cotenant.linux.layout import Layout
+from cotenant.linux.layout import CRUN_SUBGROUP, Layout
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
@@ -21,6 +22,7 @@ _V1_NAMES = {
     files.MEMORY_MAX: "memory.limit_in_bytes",
 }
 _V1_UNLIMITED_BYTES = (2**63 - 1) // PAGE_BYTES * PAGE_BYTES
+_AMOUNTS = (*files.MEMORY_QOS, files.MEMORY_MAX, files.CPU_MAX)
 _GONE = (errno.ENOENT, errno.ENODEV, errno.ENOTDIR)
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_CLOEXEC
 # From Linux 6.16, O_NONBLOCK leaves the reclaim that a lower limit needs to the cgroup's own tasks.
@@ -39,6 +41,37 @@ def quadratic_weight(shares: int) -> int:
         return linear_weight(shares)
     exponent = math.log2(shares)
     return math.ceil(math.pow(10, (exponent * exponent + 125 * exponent) / 612 - 7 / 34))
+
+
+class Rewrite(Protocol):
+    """A file that holds `current` and is to hold `wanted`, both as the kernel spells them."""
+
+    @property
+    def cgroup(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def current(self) -> str: ...
+    @property
+    def wanted(self) -> str: ...
+
+
+Change = TypeVar("Change", bound=Rewrite)
+
+
+def in_safe_order(changes: Iterable[Change]) -> list[Change]:
+    """Order writes so that a parent covers its children, and a quota its burst, at every moment.
+
+    Amounts grow from the top and then shrink from the bottom. A burst shrinks before all that, and grows after.
+    """
+
+    def rank(change: Change) -> tuple[int, int]:
+        depth, shrinks = change.cgroup.count("/"), size(change.wanted) < size(change.current)
+        if change.name == files.CPU_BURST:
+            return (0 if shrinks else 3), depth
+        return (2, -depth) if shrinks and change.name in _AMOUNTS else (1, depth)
+
+    return sorted(changes, key=rank)
 
 
 class Cgroups:
@@ -63,6 +96,14 @@ class Cgroups:
     def exists(self, cgroup: str) -> bool:
         return os.path.exists(self.path(cgroup, "cgroup.procs"))
 
+    def levels(self, container: str) -> tuple[str, ...]:
+        """Return a container's cgroups from the top. The last has the tasks, and each can hold limits of its own.
+
+        There are two under crun with systemd, from shortly before the container runs.
+        """
+        inner = f"{container}/{CRUN_SUBGROUP}"
+        return (container, inner) if container.endswith(".scope") and self.exists(inner) else (container,)
+
     def text(self, name: str, value: str, *, container: bool = False) -> str:
         """Return what to write for a value."""
         if self.layout.version == 1:
@@ -75,6 +116,8 @@ class Cgroups:
         """Return every text that the file may show when it holds a value."""
         if self.layout.version == 2 and name == files.CPU_SHARES:
             return str(linear_weight(int(value))), str(quadratic_weight(int(value)))
+        if name == files.CPU_MAX and self.layout.systemd:
+            return self.text(name, value), self.text(name, files.rounded_cpu_max(value))
         if name == files.MEMORY_MAX or name in files.MEMORY_QOS:
             if value != files.UNLIMITED:
                 return (str(int(value) // PAGE_BYTES * PAGE_BYTES),)

@@ -8,6 +8,7 @@ from pathlib import Path
 from cotenant.api.cgroup_files import KUBEPODS, TIERS
 
 MAX_ROOT_DEPTH = 4
+CRUN_SUBGROUP = "container"  # systemd owns a scope's files, so crun runs the tasks one level down.
 
 _ID = re.compile(r"[0-9A-Za-z][0-9A-Za-z-]{0,127}")
 _NAME = re.compile(r"[0-9A-Za-z][0-9A-Za-z_.-]{0,254}")
@@ -106,6 +107,11 @@ def find_layout(mount: Path) -> Layout:
         f"looked for the kubelet's cgroup, kubepods or kubepods.slice, {MAX_ROOT_DEPTH} levels deep under {top} "
         f"and found {found}; the kubelet must run with cgroupsPerQOS"
     )
+
+
+def outer_cgroup(cgroup: str) -> str:
+    """Return the cgroup that the runtime names for a container, given either of its levels."""
+    return cgroup.removesuffix(f"/{CRUN_SUBGROUP}")
 
 
 def _is_root(path: str) -> bool:
