@@ -1,8 +1,10 @@
 """An informer's records, and the handlers that follow them."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from cotenant.kube.decoder import Event
 from cotenant.kube.errors import BadResponse
@@ -20,12 +22,19 @@ class TooLarge(Exception):
     """Raised by a handler that has no room for an object. The informer lets go of all, and tries later."""
 
 
+class _Entry(msgspec.Struct, Generic[R], gc=False):
+    """Half the size of a tuple. No record refers back to its store, so there is no cycle to collect."""
+
+    version: str
+    record: R
+
+
 class Store(Generic[R]):
     """Maps `name` or `namespace/name` to the record of that object's latest version."""
 
     def __init__(self, to_record: Callable[[Any], R]) -> None:
         self._to_record = to_record
-        self._entries: dict[str, tuple[str, R]] = {}
+        self._entries: dict[str, _Entry[R]] = {}
         self._handlers: list[Handler[R]] = []
 
     def __len__(self) -> int:
@@ -33,10 +42,14 @@ class Store(Generic[R]):
 
     def get(self, key: str) -> R | None:
         entry = self._entries.get(key)
-        return None if entry is None else entry[1]
+        return None if entry is None else entry.record
 
     def items(self) -> list[tuple[str, R]]:
-        return [(key, record) for key, (_, record) in self._entries.items()]
+        return [(key, entry.record) for key, entry in self._entries.items()]
+
+    def records(self) -> Iterator[R]:
+        """Unlike `items` this copies nothing, so it must be used up before the next await."""
+        return (entry.record for entry in self._entries.values())
 
     def add_handler(self, handler: Handler[R]) -> None:
         """Call `handler(key, old, new)` now for every known object, and then for every change.
@@ -54,7 +67,7 @@ class Store(Generic[R]):
                 raise BadResponse("an object has no valid name or resourceVersion")
             if kind == "ADDED" or kind == "MODIFIED":
                 old = entries.get(key)
-                if old is not None and old[0] == version:
+                if old is not None and old.version == version:
                     continue
                 try:
                     record = self._to_record(body)
@@ -62,8 +75,8 @@ class Store(Generic[R]):
                     # One odd object must not hide all the others. Its last record, if any, stays.
                     log.exception("object could not be read", extra={"key": key})
                     continue
-                entries[key] = version, record
-                self._notify(key, None if old is None else old[1], record)
+                entries[key] = _Entry(version, record)
+                self._notify(key, None if old is None else old.record, record)
             elif kind == "DELETED":
                 self._drop(key)
             elif kind != "BOOKMARK":
@@ -71,7 +84,7 @@ class Store(Generic[R]):
 
     def _drop(self, key: str) -> None:
         if (old := self._entries.pop(key, None)) is not None:
-            self._notify(key, old[1], None)
+            self._notify(key, old.record, None)
 
     def _notify(self, key: str, old: R | None, new: R | None) -> None:
         no_room = None
