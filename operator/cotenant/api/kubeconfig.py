@@ -13,6 +13,7 @@ from cotenant.api.manifests import decode
 from cotenant.api.objects import Object
 
 MAX_URL_CHARS = 512
+PROXY_REMEDY = "name an HTTP proxy as http://HOST:PORT (SOCKS is not supported)"
 
 _HOST = re.compile(r"(?=.{1,254}$)[-\w:]{1,63}(\.[-\w:]{1,63})*\.?", re.ASCII)
 
@@ -29,6 +30,7 @@ class Access:
     certificate: bytes = field(default=b"", repr=False)
     key: bytes = field(default=b"", repr=False)
     token: str = field(default="", repr=False)
+    expires_at: float | None = None  # In seconds since the epoch, if a plugin has said when.
 
     @property
     def tls(self) -> tuple[object, ...]:
@@ -54,6 +56,7 @@ class Context:
     namespace: str
     cluster: Object = field(repr=False)
     user: Object = field(repr=False)
+    user_name: str = ""
 
     def access(self) -> Access:
         """Return what the entries hold themselves. Files and programs that they name are not used."""
@@ -98,19 +101,21 @@ class Context:
 
     def _url(self, name: str) -> str:
         text = self.text(self.cluster, name)
-        try:
-            url = urlsplit(text)
-            valid = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-            valid &= not (url.query or url.fragment or (name == "server" and "@" in url.netloc))
-            (url.hostname or "").encode("idna")
-        except ValueError:
-            valid = False
-        if (
-            not (valid and len(text) <= MAX_URL_CHARS and text.isascii() and text.isprintable())
-            or " " in text
-        ):
-            raise self.invalid(name, "is not a plain URL", "write it as https://HOST:PORT")
+        if not is_plain_url(text, may_hold_password=name != "server"):
+            remedy = "write it as https://HOST:PORT" if name == "server" else PROXY_REMEDY
+            raise self.invalid(name, "is not a plain URL", remedy)
         return text
+
+
+def is_plain_url(text: str, *, may_hold_password: bool) -> bool:
+    try:
+        url = urlsplit(text)
+        valid = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+        valid &= not (url.query or url.fragment) and (may_hold_password or "@" not in url.netloc)
+        (url.hostname or "").encode("idna")
+    except ValueError:
+        return False
+    return valid and len(text) <= MAX_URL_CHARS and text.isascii() and text.isprintable() and " " not in text
 
 
 def parse_kubeconfig(content: bytes, *, source: str, max_bytes: int) -> Any:
@@ -143,9 +148,8 @@ def select_context(document: Any, name: str | None, *, source: str) -> Context:
 
     context = entry("context", chosen)
     user = entry("user", context["user"]) if context.get("user") else {}
-    return Context(
-        source, str(context.get("namespace") or ""), entry("cluster", context.get("cluster")), user
-    )
+    cluster = entry("cluster", context.get("cluster"))
+    return Context(source, str(context.get("namespace") or ""), cluster, user, str(context.get("user") or ""))
 
 
 def named_entries(document: Any, kind: str, *, source: str) -> dict[str, Object]:

@@ -18,7 +18,7 @@ def call_cluster(kubeconfig: Path | None, context: str | None, work: Callable[[C
     """Return what `work` returns. A bad kubeconfig or a failed call ends the command with its message."""
 
     async def connected() -> T:
-        async with Client(load_connection(kubeconfig, context)) as client:
+        async with Client(load_connection(kubeconfig, context, prefer_home=True)) as client:
             return await work(client)
 
     try:

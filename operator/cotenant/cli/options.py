@@ -31,7 +31,7 @@ Kubeconfig = Annotated[
     Path | None,
     typer.Option(
         "--kubeconfig",
-        help="The kubeconfig file. Without it: KUBECONFIG, the pod's service account, or ~/.kube/config.",
+        help="The kubeconfig file. Without it: KUBECONFIG, then ~/.kube/config or the pod's service account.",
     ),
 ]
 Context = Annotated[str | None, typer.Option("--context", help="The kubeconfig's context to use.")]

@@ -4,8 +4,8 @@ import asyncio
 import builtins
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 import aiohttp
@@ -47,6 +47,29 @@ class WriteOptions(TypedDict, total=False):
     field_validation: Literal["Ignore", "Warn", "Strict"]
     subresource: str | None
     on_warning: Callable[[str], None]  # Gets the text of each Warning header.
+
+
+@contextmanager
+def as_api_errors(connection: Connection) -> Iterator[None]:
+    """Turn each way in which an exchange can fail into an `ApiError` that shows no credential."""
+
+    def server() -> str:
+        route = f" through the proxy {URL(connection.proxy).origin()}" if connection.proxy else ""
+        return f"{URL(connection.server).origin()}{route}"
+
+    try:
+        yield
+    except TimeoutError:
+        raise Unreachable(f"{server()} did not answer in time") from None
+    # The next two errors hold the request's headers or the proxy's password, so their text is not shown.
+    except aiohttp.ClientHttpProxyError as error:
+        origin = URL(connection.server).origin()
+        raise Unreachable(f"the proxy for {origin} answered with HTTP {error.status}") from None
+    except aiohttp.ClientResponseError:
+        raise BadResponse(f"{server()} did not answer in HTTP") from None
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ConnectionError, ssl.SSLError) as error:
+        cause = error.__cause__ if isinstance(error, aiohttp.ClientConnectorError) else error
+        raise Unreachable(f"the connection to {server()} failed: {cause}") from None
 
 
 class Client:
@@ -170,24 +193,9 @@ class Client:
         )
         headers = {"Accept": accept} | ({} if body is None else {"Content-Type": content_type})
         timeout = aiohttp.ClientTimeout(total=seconds, connect=CONNECT_SECONDS, sock_read=silence_seconds)
-        try:
+        with as_api_errors(self.connection):
             async with await self._send(method, url, headers, body, timeout) as response:
                 yield response
-        except TimeoutError:
-            raise Unreachable(f"{server.origin()} did not answer in time") from None
-        # The next two errors hold the request's headers or the proxy's password, so their text is not shown.
-        except aiohttp.ClientHttpProxyError as error:
-            raise Unreachable(f"the proxy for {server.origin()} answered with HTTP {error.status}") from None
-        except aiohttp.ClientResponseError:
-            raise BadResponse(f"{server.origin()} did not answer in HTTP") from None
-        except (
-            aiohttp.ClientError,
-            aiohttp.http.HttpProcessingError,
-            ConnectionError,
-            ssl.SSLError,
-        ) as error:
-            cause = error.__cause__ if isinstance(error, aiohttp.ClientConnectorError) else error
-            raise Unreachable(f"the connection to {server.origin()} failed: {cause}") from None
 
     async def _send(
         self,
@@ -212,7 +220,7 @@ class Client:
                 headers=headers | authorization,
                 ssl=credentials.tls,
                 server_hostname=self.connection.access.tls_server_name or None,
-                proxy=self.connection.access.proxy_url or None,
+                proxy=self.connection.proxy,
                 allow_redirects=False,  # A server must not be able to send us elsewhere.
                 timeout=timeout,
             )

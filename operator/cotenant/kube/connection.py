@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cotenant.api.kubeconfig import Access
+from cotenant.api.proxy_environment import proxy_from_environment
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 RENEW_SECONDS = 60  # The kubelet rotates a projected token at least two minutes before it expires.
+EXPIRY_MARGIN_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,15 @@ class Credentials:
 
 
 class Connection:
-    """An API server's address and our credentials. `renew` fetches those that can expire."""
+    """An API server's address and our credentials. `renew` fetches those that can expire.
+
+    `proxy` is the kubeconfig's `proxy-url`, or else what the environment names for this server.
+    Any thread's event loop may use a connection.
+    """
 
     def __init__(self, access: Access, renew: Callable[[], Access] | None = None) -> None:
         self.access = access
+        self.proxy = access.proxy_url or proxy_from_environment(access.server, os.environ) or None
         self._credentials = Credentials(_tls_context(access), access.token)
         self._renew = renew
         self._renewed_at = time.monotonic()
@@ -38,8 +45,7 @@ class Connection:
 
     async def credentials(self, *, rejected: bool = False) -> Credentials:
         """Return the credentials to send. `rejected` says that the server has refused the last ones."""
-        age = time.monotonic() - self._renewed_at
-        if self._renew and age > (1 if rejected else RENEW_SECONDS):
+        if self._renew and self._is_due(rejected):
             self._renewed_at = time.monotonic()
             access = await asyncio.to_thread(self._renew)
             # A new TLS context would also mean new sockets.
@@ -47,19 +53,31 @@ class Connection:
             self.access, self._credentials = access, Credentials(tls, access.token)
         return self._credentials
 
+    def _is_due(self, rejected: bool) -> bool:
+        age, expires_at = time.monotonic() - self._renewed_at, self.access.expires_at
+        if rejected or (expires_at is not None and time.time() > expires_at - EXPIRY_MARGIN_SECONDS):
+            return age > 1
+        return expires_at is None and age > RENEW_SECONDS
 
-def load_connection(kubeconfig: Path | None = None, context: str | None = None) -> Connection:
+
+def load_connection(
+    kubeconfig: Path | None = None, context: str | None = None, *, prefer_home: bool = False
+) -> Connection:
     """Use `kubeconfig`, or else `$KUBECONFIG`, the pod's service account or `~/.kube/config`.
 
+    With `prefer_home`, a current context in `~/.kube/config` wins over the account, as it does in kubectl.
     Raises `InvalidField` when none of them gives a usable connection.
     """
     listed = [Path(path) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
-    if not (kubeconfig or listed or context) and "KUBERNETES_SERVICE_HOST" in os.environ:
+    home = Path(os.path.expanduser("~/.kube/config"))  # A pod's user may have no home, which pathlib refuses.
+    in_pod = not (kubeconfig or listed or context) and "KUBERNETES_SERVICE_HOST" in os.environ
+    if in_pod and not prefer_home:
         return Connection(_service_account(), _service_account)
-    from cotenant.kube.kubeconfig_files import access_from_files
+    from cotenant.kube.kubeconfig_files import access_from_files, has_current_context
 
-    paths = [kubeconfig] if kubeconfig else listed or [Path.home() / ".kube" / "config"]
-    return Connection(*access_from_files(paths, context))
+    if in_pod and not has_current_context(home):
+        return Connection(_service_account(), _service_account)
+    return Connection(*access_from_files([kubeconfig] if kubeconfig else listed or [home], context))
 
 
 def _service_account() -> Access:

@@ -1,13 +1,17 @@
 """The user's own kubeconfig files, which may name other files and programs."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
-from cotenant.api.errors import InvalidField
+import yaml
+
+from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.kubeconfig import Access, Context, named_entries, parse_kubeconfig, select_context
 from cotenant.api.objects import Object
+from cotenant.kube.auth_provider import with_provider_token
+from cotenant.kube.exec_plugin import with_exec_credentials
 
 MAX_FILE_BYTES = 8 << 20
 
@@ -25,27 +29,58 @@ def access_from_files(paths: Sequence[Path], name: str | None) -> tuple[Access, 
             raise context.invalid(field, "is not supported", "use a user with a token, certificate or plugin")
     has_plugin = bool(context.user.get("exec") or context.user.get("auth-provider"))
 
+    # The context is chosen once. A later `kubectl config use-context` must not bring another's credentials.
     def load() -> Access:
         access = _with_files(context)
-        return _with_plugin(access, present, name) if has_plugin else access
+        if context.user.get("auth-provider"):
+            return with_provider_token(access, context, on_refresh=lambda: _store_provider(context, present))
+        if context.user.get("exec") and not (access.token or access.certificate):
+            return with_exec_credentials(access, context)
+        return access
 
     return load(), load if has_plugin or any(map(context.user.get, _PATH_FIELDS)) else None
+
+
+def has_current_context(path: Path) -> bool:
+    return os.path.exists(path) and bool(_merge([path])["current-context"])
 
 
 def _merge(paths: Sequence[Path]) -> Object:
     """Merge as kubectl does: the first file to set a thing wins, and a path is relative to its file."""
     merged: Object = {"clusters": [], "users": [], "contexts": []}
     for path in paths:
-        source = str(path)
-        document = parse_kubeconfig(
-            _read(path, source, "kubeconfig"), source=source, max_bytes=MAX_FILE_BYTES
-        )
+        document = _parse(path)
         for kind in ("cluster", "user", "context"):
-            for name, entry in named_entries(document, kind, source=source).items():
-                files = {key: str(path.parent / str(entry[key])) for key in _PATH_FIELDS if entry.get(key)}
-                merged[f"{kind}s"].append({"name": name, kind: entry | files})
+            for name, entry in _unique_entries(document, kind, str(path)).items():
+                merged[f"{kind}s"].append({"name": name, kind: _anchored(entry, path.absolute().parent)})
         merged["current-context"] = merged.get("current-context") or document.get("current-context")
     return merged
+
+
+def _parse(path: Path) -> Object:
+    source = str(path)
+    document: Object = parse_kubeconfig(
+        _read(path, source, "kubeconfig"), source=source, max_bytes=MAX_FILE_BYTES
+    )
+    return document
+
+
+def _unique_entries(document: Object, kind: str, source: str) -> dict[str, Object]:
+    """Two files pasted into one often share names, and a guess could pair a server with the other's user."""
+    entries = named_entries(document, kind, source=source)
+    for name, count in Counter(str(each.get("name")) for each in document.get(f"{kind}s") or ()).items():
+        if count > 1:
+            cause = f"has {count} entries named {quoted(name)}"
+            raise InvalidField(obj=source, field=f"{kind}s", cause=cause, remedy="give each its own name")
+    return entries
+
+
+def _anchored(entry: Object, folder: Path) -> Object:
+    anchored = entry | {key: str(folder / str(entry[key])) for key in _PATH_FIELDS if entry.get(key)}
+    plugin = entry.get("exec")
+    if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):  # A bare name is looked up in PATH.
+        anchored["exec"] = plugin | {"command": str(folder / str(plugin["command"]))}
+    return anchored
 
 
 def _with_files(context: Context) -> Access:
@@ -62,25 +97,14 @@ def _with_files(context: Context) -> Access:
     )
 
 
-def _with_plugin(access: Access, paths: Sequence[Path], name: str | None) -> Access:
-    # Imported only here, because it nearly doubles the memory of a process.
-    from kubernetes import client, config
-
-    load_kube_config: Callable[..., None] = config.load_kube_config
-    loaded: Any = client.Configuration()
-    # kubectl passes over an empty file, and this library does not.
-    files = [str(path) for path in paths if _read(path, access.source, "kubeconfig").strip()]
-    try:
-        load_kube_config(os.pathsep.join(files), name, client_configuration=loaded)
-    except Exception as error:  # They have no common class, and their texts can quote a credential.
-        cause = f"its plugin could not be used ({type(error).__name__})"
-        raise access.invalid("user", cause, "log in, and check that kubectl works") from None
-    if header := next(iter(loaded.api_key.values()), None):
-        return access.with_(token=header.removeprefix("Bearer "))
-    if loaded.cert_file:
-        certificate, key = Path(loaded.cert_file).read_bytes(), Path(loaded.key_file).read_bytes()
-        return access.with_(certificate=certificate, key=key)
-    raise access.invalid("user", "its plugin gave no credentials", "log in, and check that kubectl works")
+def _store_provider(context: Context, paths: Sequence[Path]) -> None:
+    """A refresh token may be good for one use, so kubectl needs its successor."""
+    for path in paths:
+        document = _parse(path)
+        if user := named_entries(document, "user", source=str(path)).get(context.user_name):
+            user["auth-provider"] = context.user["auth-provider"]
+            path.write_text(yaml.safe_dump(document, sort_keys=False))
+            return
 
 
 def _read(path: Path, source: str, field: str) -> bytes:

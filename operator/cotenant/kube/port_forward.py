@@ -41,7 +41,7 @@ async def ask_pod(
                 | ({"Authorization": f"Bearer {token}"} if token else {}),
                 ssl=credentials.tls,
                 server_hostname=connection.access.tls_server_name or None,
-                proxy=connection.access.proxy_url or None,
+                proxy=connection.proxy,
                 timeout=aiohttp.ClientWSTimeout(ws_close=1),
             ) as socket,
         ):

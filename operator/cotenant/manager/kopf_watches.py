@@ -89,7 +89,7 @@ class KopfWatches:
         async def login(**_: Any) -> kopf.AiohttpSession:
             session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, ssl=(await self._credentials()).tls),
-                proxy=self._connection.access.proxy_url or None,
+                proxy=self._connection.proxy,
                 middlewares=[self._authorize],
             )
             return kopf.AiohttpSession(server=self._connection.server, aiohttp_session=session)
