@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.api.quantity import InvalidQuantity, format_quantity, parse_quantity
+from cotenant.api.quantity import LARGEST, InvalidQuantity, format_quantity, parse_quantity, stored_quantity
 
 
 @pytest.mark.parametrize(
@@ -59,3 +59,33 @@ def test_format(value, binary, text):
 )
 def test_formatting_loses_nothing(number, unit, binary):
     assert parse_quantity(format_quantity(number * unit, binary=binary)) == number * unit
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1.5Gi", 1610612736),
+        ("1e19", LARGEST),
+        ("1e102", LARGEST),
+        ("-1e102", -LARGEST),
+        ("0e102", 0),
+        ("1e-999", Fraction(1, 10**9)),
+        pytest.param("1e" + "9" * 5000, LARGEST, id="an exponent that would take ages"),
+        pytest.param("9" * 5000 + "Ki", LARGEST, id="many digits"),
+        pytest.param("0" * 200 + "2Ki", 2048, id="long and small"),
+    ],
+)
+def test_a_stored_amount_of_any_size_is_read(text, value):
+    assert stored_quantity(text) == value
+
+
+@pytest.mark.parametrize("text", ["", "1GB", "9" * 1_000_000 + "x"], ids=range(3))
+def test_a_stored_amount_must_be_a_quantity(text):
+    with pytest.raises(InvalidQuantity):
+        stored_quantity(text)
+
+
+@given(st.integers(0, 10**30), st.integers(-300, 300))
+def test_a_stored_amount_never_reads_as_much_less_than_it_is(number, exponent):
+    true = min(number * Fraction(10) ** exponent, LARGEST)
+    assert true * Fraction(999_999, 10**6) <= stored_quantity(f"{number}e{exponent}") <= LARGEST

@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cotenant.api.quantity import MAX_QUANTITY_CHARS, parse_quantity
+from cotenant.api.quantity import stored_quantity
+
+_SAFE_DIGITS = 18
 
 
 class Amount(NamedTuple):
@@ -22,6 +24,6 @@ def whole(quantity: str | int | float, *, scale: int = 1) -> int:
     text = str(quantity)
     # Nodes report every pod every minute in these two forms, which need no fractions.
     digits, factor = (text[:-1], 1) if scale == 1000 and text.endswith("m") else (text, scale)
-    if digits.isascii() and digits.isdigit() and len(text) <= MAX_QUANTITY_CHARS:
+    if digits.isascii() and digits.isdigit() and len(digits) <= _SAFE_DIGITS:
         return int(digits) * factor
-    return max(math.ceil(parse_quantity(text) * scale), 0)
+    return max(math.ceil(stored_quantity(text) * scale), 0)

@@ -11,6 +11,7 @@ Amounts = Mapping[str, Fraction]
 
 MAX_QUANTITY_CHARS = 100
 MAX_EXPONENT = 100  # Far beyond any resource, and small enough that no input costs a huge power of ten.
+LARGEST = 2**63 - 1  # What the scheduler and the kubelet can count to.
 
 _NANO = 10**9
 _BINARY = {suffix: 1024**power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), start=1)}
@@ -19,7 +20,7 @@ _DECIMAL = {
     for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), start=-3)
 }
 QUANTITY_PATTERN = r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))"
-_QUANTITY = re.compile(QUANTITY_PATTERN)
+_QUANTITY = re.compile(f"(?>{QUANTITY_PATTERN})")  # Atomic, so that a long text is read only once.
 
 
 class InvalidQuantity(ValueError):
@@ -45,9 +46,26 @@ def parse_quantity(text: str | int | float) -> Fraction:
     return Fraction(math.ceil(abs(value) * _NANO) * (1 if value > 0 else -1), _NANO)
 
 
+def stored_quantity(text: str | int | float) -> Fraction:
+    """Read an amount of a Pod or a Node, where an API server takes any size. Beyond `LARGEST` it is that."""
+    try:
+        value = parse_quantity(text)
+    except InvalidQuantity:
+        match = _QUANTITY.fullmatch(str(text))
+        if match is None:
+            raise
+        number, exponent, suffix = match.groups()
+        # A float overflows and underflows at no cost.
+        size = abs(float(f"{number}e{exponent or 0}")) * (_BINARY.get(suffix) or _DECIMAL[suffix or ""])
+        least = 1 if number.strip("+-.0") else 0
+        billionths = max(math.ceil(Fraction(min(size, LARGEST)) * _NANO), least)
+        value = Fraction(-billionths if number.startswith("-") else billionths, _NANO)
+    return value if abs(value) <= LARGEST else Fraction(LARGEST if value > 0 else -LARGEST)
+
+
 def parse_amounts(resources: Mapping[str, str | int | float] | None) -> dict[str, Fraction]:
     """Parse a resource list, such as a container's `requests`."""
-    return {name: parse_quantity(text) for name, text in (resources or {}).items()}
+    return {name: stored_quantity(text) for name, text in (resources or {}).items()}
 
 
 def format_quantity(value: Fraction | int, *, binary: bool = False) -> str:

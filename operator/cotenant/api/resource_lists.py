@@ -1,0 +1,43 @@
+"""The amounts in a manifest, which no API server has checked yet."""
+
+from collections.abc import Iterator
+
+from cotenant.api.errors import InvalidField, quoted
+from cotenant.api.manifests import Manifest
+from cotenant.api.objects import Object
+from cotenant.api.quantity import InvalidQuantity, stored_quantity
+
+
+def check_amounts(manifest: Manifest) -> None:
+    """Raise InvalidField for an amount that is no quantity, or is negative. The manifest's shape must be right."""
+    for path, resources in _resource_lists(manifest.kind, manifest.object):
+        for name, text in (resources or {}).items():
+            field = f"{path}[{quoted(name)}]"
+            try:
+                amount = stored_quantity(text)
+            except InvalidQuantity as error:
+                raise InvalidField(
+                    obj=str(manifest), field=field, cause=str(error), remedy=error.remedy
+                ) from None
+            if amount < 0:
+                cause = f"{quoted(text)} is below 0"
+                raise InvalidField(obj=str(manifest), field=field, cause=cause, remedy="write 0 or more")
+
+
+def _resource_lists(kind: str, obj: Object) -> Iterator[tuple[str, Object | None]]:
+    if kind == "Node":
+        for part in ("capacity", "allocatable"):
+            yield f"status.{part}", (obj.get("status") or {}).get(part)
+    elif kind == "RuntimeClass":
+        yield "overhead.podFixed", (obj.get("overhead") or {}).get("podFixed")
+    elif kind == "Pod":
+        spec = obj["spec"]
+        yield "spec.overhead", spec.get("overhead")
+        holders = {"spec": spec} | {
+            f"spec.{listed}[{index}]": container
+            for listed in ("initContainers", "containers")
+            for index, container in enumerate(spec.get(listed) or ())
+        }
+        for path, holder in holders.items():
+            for part in ("requests", "limits"):
+                yield f"{path}.resources.{part}", (holder.get("resources") or {}).get(part)
