@@ -42,6 +42,12 @@ def pod_figures(spec: BatchSpec) -> BatchFigures:
     )
 
 
+def batch_requests(spec: BatchSpec) -> BatchFigures:
+    """Return what the scheduler counts of the two batch resources, without overhead."""
+    totals = pod_figures(spec)
+    return BatchFigures(cpu_request=totals.cpu_request, memory_request=totals.memory_request)
+
+
 def overhead_figures(spec: BatchSpec) -> BatchFigures:
     """Return what the RuntimeClass adds, as both request and limit. A batch amount wins over a native one."""
     amounts = parse_amounts(spec.overhead)
