@@ -17,7 +17,7 @@ def status(
     output: Output = Format.TEXT,
     verbose: options.Verbose = False,
 ) -> None:
-    """Show the config's rollout, each feature's state, the capacity lent and recent evictions."""
+    """Show versions, the config's rollout, each feature's state, the capacity lent and recent evictions."""
     from cotenant.cli.status_text import print_status
     from cotenant.cli.survey_call import as_json, survey_cluster
     from cotenant.inspection.status import read_status

@@ -8,6 +8,7 @@ from cotenant.api.wording import age, counted
 from cotenant.cli.output import Tone, Toned, print_item, print_line, print_table
 from cotenant.cli.survey_call import amount, on_nodes, print_left_out
 from cotenant.inspection.status import Capacity, Config, Eviction, Feature, Nodes, Status
+from cotenant.inspection.versions import Versions
 from cotenant.policy.measurements import parse_time
 
 _SHOWN_EVICTIONS = 3
@@ -21,6 +22,8 @@ _MANAGER = {
 
 
 def print_status(status: Status, *, verbose: bool) -> None:
+    if status.versions:
+        _print_versions(status.versions)
     if status.config:
         _print_config(status.config, verbose=verbose)
     if status.manager in _MANAGER:
@@ -38,6 +41,19 @@ def print_status(status: Status, *, verbose: bool) -> None:
 
 def _print_row(label: str, *parts: object) -> None:
     print_item(Toned(f"{label}{':' if label else ''}".ljust(11), Tone.STRONG), *parts)
+
+
+def _print_versions(versions: Versions) -> None:
+    if versions.mixed:
+        _print_row(
+            "Version", Toned("mixed", Tone.WARNING), "; unless an upgrade is under way, run cotenant doctor"
+        )
+        for process, pods in versions.processes.items():
+            told = (f"{version} in {counted(count, 'pod')}" for version, count in pods.items())
+            _print_row("", f"{process}: {', '.join(told)}")
+    elif versions.processes:
+        (version,) = set().union(*versions.processes.values())
+        _print_row("Version", f"{version} ({', '.join(versions.processes)})")
 
 
 def _print_config(config: Config, *, verbose: bool) -> None:

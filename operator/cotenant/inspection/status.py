@@ -13,6 +13,7 @@ from cotenant.inspection.lending import Lending, lending_of, offered
 from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Snapshot, read_reports, take_snapshot
 from cotenant.inspection.survey import LeftOut, Shown, Survey
+from cotenant.inspection.versions import Versions, read_versions
 from cotenant.kube.resources import EVENTS
 from cotenant.policy.qos import QoS
 from cotenant.policy.requests import pod_requests
@@ -74,6 +75,7 @@ class Status(Shown):
     capacity: Capacity | None
     evictions: list[Eviction] | None
     left_out: list[LeftOut]
+    versions: Versions | None = None
 
     @property
     def healthy(self) -> bool:
@@ -87,6 +89,7 @@ async def read_status(survey: Survey) -> Status:
     reports = await read_reports(survey, without="what Batch pods use")
     borrowers = await read_pods(survey, without="what BE pods request", labels=f"{keys.QOS_CLASS}={QoS.BE}")
     evictions = await _read_evictions(survey)
+    versions = await read_versions(survey)
     survey.on_progress("Adding up")
     return Status(
         config=_config(snapshot),
@@ -96,6 +99,7 @@ async def read_status(survey: Survey) -> Status:
         capacity=_capacity(snapshot, lending_of(snapshot, reports) if reports else None, borrowers),
         evictions=evictions,
         left_out=survey.left_out,
+        versions=versions,
     )
 
 
