@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from cotenant.sandbox.release import chart_path
 from cotenant.sandbox.tools import PROGRAMS, cache_dir, ensure_tools, run_tool
 from tests.support.waiting import eventually
 
@@ -89,6 +90,16 @@ def test_an_interrupted_up_leaves_no_process_and_the_next_one_works(folder):
     assert "configmap/slo-controller-config" not in get(
         folder / "kubeconfig", "configmaps", "--all-namespaces"
     )
+
+
+def test_a_bare_sandbox_holds_nothing_of_ours_and_takes_the_chart(folder):
+    started = sandbox("up", folder, "--bare", "-o", "json")
+    assert json.loads(started.stdout)["members"] == {}
+    assert len(running_in(folder)) == 2
+    assert get(folder / "kubeconfig", "customresourcedefinitions,nodes,validatingwebhookconfigurations") == []
+    assert "namespace/koordinator-system" not in get(folder / "kubeconfig", "namespaces")
+    run_tool("helm", f"--kubeconfig={folder / 'kubeconfig'}", "install", "cotenant", chart_path())
+    assert get(folder / "kubeconfig", "daemonsets") == ["daemonset.apps/cotenant-agent"]
 
 
 def test_a_failed_up_says_why_and_leaves_nothing(folder, tmp_path):

@@ -28,21 +28,32 @@ def _folder(directory: Path | None) -> Folder:
 def up(
     directory: Directory = None,
     members: Annotated[
-        int, typer.Option(min=0, max=MAX_MEMBERS, help="How many member clusters to join.")
-    ] = 2,
+        int | None,
+        typer.Option(
+            min=0,
+            max=MAX_MEMBERS,
+            help="How many member clusters to join.",
+            show_default="2, or 0 with --bare",
+        ),
+    ] = None,
     empty: Annotated[
         bool, typer.Option("--empty", help="Add no sample nodes, pods, usage, config or profile.")
     ] = False,
     output: Output = Format.TEXT,
+    bare: Annotated[
+        bool, typer.Option("--bare", help="Install and join nothing, to rehearse an install or a takeover.")
+    ] = False,
 ) -> None:
     """Start a hub and its members, and return when all is ready."""
     from cotenant.sandbox import hub
 
     folder = _folder(directory)
+    if members is None:
+        members = 0 if bare else 2
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the files go too.
     try:
         with progress("Preparing") as announce:
-            hub.up(folder, members=members, with_samples=not empty, announce=announce)
+            hub.up(folder, members=members, with_samples=not empty, announce=announce, bare=bare)
     except (SandboxError, OSError) as error:
         fail(error)
     kubeconfig, tools, logs = str(folder.kubeconfig()), str(ensure_tools()), str(folder.state / "hub")

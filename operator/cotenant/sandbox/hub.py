@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from cotenant.api import keys
@@ -21,7 +21,9 @@ FLEET_USER = "cotenant-fleet"
 VALUES = {"agent": {"enabled": False}, "createConfigMap": False}
 
 
-def up(folder: Folder, *, members: int, with_samples: bool, announce: Callable[[str], None]) -> None:
+def up(
+    folder: Folder, *, members: int, with_samples: bool, announce: Callable[[str], None], bare: bool = False
+) -> None:
     """Start a sandbox that outlives this process. If this raises, its processes and files are gone."""
     folder.path.mkdir(parents=True, exist_ok=True)
     with folder.locked():
@@ -30,7 +32,14 @@ def up(folder: Folder, *, members: int, with_samples: bool, announce: Callable[[
             ensure_tools()
             with Children() as children:
                 try:
-                    _start(folder, children, member_names(members), with_samples, announce)
+                    hub, others = _start_planes(folder, children, member_names(members), announce)
+                    if not bare:
+                        _fill(hub, others, children, with_samples, announce)
+                    for plane in (hub, *others.values()):
+                        plane.wait_ready()
+                    hub.write_kubeconfig(folder.kubeconfig())
+                    for name, member in others.items():
+                        member.write_kubeconfig(folder.kubeconfig(name))
                 finally:
                     # A process that has died explains more than the call that failed for lack of it.
                     for child in children.started:
@@ -50,18 +59,24 @@ def down(folder: Folder) -> bool:
         return folder.release()
 
 
-def _start(
-    folder: Folder,
-    children: Children,
-    names: Sequence[str],
-    with_samples: bool,
-    announce: Callable[[str], None],
-) -> None:
+def _start_planes(
+    folder: Folder, children: Children, names: Sequence[str], announce: Callable[[str], None]
+) -> tuple[ControlPlane, dict[str, ControlPlane]]:
     announce("Starting etcd and kube-apiserver")
     hub = ControlPlane(folder.state / "hub", children)
     members = {name: ControlPlane(folder.state / name, children) for name in names}
     for plane in (hub, *members.values()):
         plane.start()
+    return hub, members
+
+
+def _fill(
+    hub: ControlPlane,
+    members: Mapping[str, ControlPlane],
+    children: Children,
+    with_samples: bool,
+    announce: Callable[[str], None],
+) -> None:
     release = Release.render(NAMESPACE, VALUES)
     hub.wait_ready()
     announce("Installing the chart")
@@ -83,10 +98,6 @@ def _start(
     if with_samples:
         _wait_for_samples(hub, processes["manager"][0])
     processes["fleet"][0].wait_until(lambda: all(map(_is_summarized, _list(hub, "memberclusters"))))
-
-    hub.write_kubeconfig(folder.kubeconfig())
-    for name, member in members.items():
-        member.write_kubeconfig(folder.kubeconfig(name))
 
 
 def _install(hub: ControlPlane, release: Release, children: Children) -> dict[str, tuple[Child, int]]:
