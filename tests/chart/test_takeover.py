@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import textwrap
 from pathlib import Path
@@ -17,6 +18,7 @@ RIVAL = Path(__file__).parent / "rival"
 GUIDE = Path(__file__).parents[2] / "docs" / "takeover.md"
 # The rival passes an out-of-range value on, and Cotenant will not take it.
 USERS_KEYS = {
+    "colocation-config": '{"enable": true, "cpuReclaimThresholdPercent": 42}',  # The rival's chart has it too.
     "resource-qos-config": '{"clusterStrategy": {"lsClass": {"memoryQOS": {"enable": true}}}}',
     "cpu-burst-config": '{"clusterStrategy": {"policy": "auto", "sharePoolThresholdPercent": 500}}',
 }
@@ -29,8 +31,8 @@ RIVALS_SPEC = {
 
 
 @pytest.fixture
-def rival(member, nodes):
-    member.helm("install", "koordinator", RIVAL, "-n", "default", "--wait")
+def rival(member, nodes, request):
+    member.helm("install", "koordinator", RIVAL, "-n", "default", "--wait", *getattr(request, "param", ()))
     member.kubectl(
         "-n", member.namespace, "patch", "configmap", keys.CONFIG_MAP, "-p", json.dumps({"data": USERS_KEYS})
     )
@@ -44,6 +46,7 @@ def rival(member, nodes):
 def follow(member, tmp_path):
     """Runs the shell blocks under one heading of the guide."""
     (tmp_path / "charts").symlink_to(chart_path().parent)
+    shutil.copytree(RIVAL, tmp_path / "koordinator")
     (tmp_path / "my-values.yaml").write_text("{manager: {replicas: 1}, webhook: {replicas: 1}}")
 
     def run(heading):
@@ -108,8 +111,10 @@ def test_observing_changes_nothing_and_reports_differences(member, nodes, follow
     )
 
 
-@pytest.mark.usefixtures("rival")
-def test_the_takeover_and_the_way_back_lose_nothing_at_any_moment(member, nodes, follow):
+@pytest.mark.parametrize(
+    "rival", [(), ("--server-side=false",)], ids=["by Helm 4", "as by Helm 3"], indirect=True
+)
+def test_the_takeover_and_the_way_back_lose_nothing_at_any_moment(member, nodes, rival, follow):
     before, pods_before, names_before = shared_objects(member), apps(member), inventory(member)
     nodes.real.add("manager")
     follow("Observe")
@@ -132,9 +137,9 @@ def test_the_takeover_and_the_way_back_lose_nothing_at_any_moment(member, nodes,
     follow("Go back")
     eventually(lambda: apps(member) == pods_before)
     assert {name for name in names_before if not name.startswith("Pod/")} <= inventory(member)
-    member.helm("upgrade", "koordinator", RIVAL, "-n", "default", "--force-conflicts")
     after = shared_objects(member)
     assert after[0]["data"] == before[0]["data"]
+    assert after[1]["spec"]["versions"] == before[1]["spec"]["versions"]
     assert [obj["metadata"]["uid"] for obj in after] == [obj["metadata"]["uid"] for obj in before]
     specs = [version["spec"] for version in history(member, "NodeSLO", "a")]
     assert specs[0] != specs[-1] == RIVALS_SPEC

@@ -1,14 +1,6 @@
 apiVersion: v1
 kind: Namespace
 metadata: {name: koordinator-system, labels: {control-plane: rival}}
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: slo-controller-config, namespace: koordinator-system}
-data:
-  colocation-config: '{"enable": true}'
-  resource-threshold-config: '{"clusterStrategy": {"enable": true, "cpuSuppressThresholdPercent": 51}}'
-  cpu-normalization-config: '{"enable": false}'
 {{- range $tier, $value := dict "prod" 9000 "mid" 7000 "batch" 5000 "free" 3000 }}
 ---
 apiVersion: scheduling.k8s.io/v1
