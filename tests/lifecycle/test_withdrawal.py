@@ -1,6 +1,6 @@
 import pytest
 
-from cotenant.api import keys
+from cotenant.api import keys, offer_note
 from cotenant.lifecycle.withdrawal import lending_withdrawn
 from tests.support import objects
 
@@ -25,6 +25,9 @@ OFFER = {keys.BATCH_CPU: "4k"}
         pytest.param(node("koord-manager", OFFER), True, False, id="taken over, and right ever since"),
         pytest.param(
             node("kubelet", None, {keys.ORIGIN_ALLOCATABLE: "{}"}), True, False, id="only the annotation"
+        ),
+        pytest.param(
+            node("cotenant-lending", None, {offer_note.ANNOTATION: "{}"}), False, True, id="only our note"
         ),
         pytest.param(node("cotenant-lending"), False, False, id="a node with no offer is not written"),
     ],

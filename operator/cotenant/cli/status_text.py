@@ -13,7 +13,13 @@ from cotenant.policy.measurements import parse_time
 
 _SHOWN_EVICTIONS = 3
 _SHOWN_ERRORS = 2
-_WITHHELD = {"Disabled": "off on", "NoMetrics": "no report from", "StaleMetrics": "a stale report from"}
+_WITHHELD = {
+    "Disabled": "off on",
+    "NoMetrics": "no report from",
+    "StaleMetrics": "a stale report from",
+    "AgentNotReady": "no ready agent on",
+    "Evicting": "evicting on",
+}
 _OUTCOMES = {"Evicted": "evicted", "Failed": "refused", "NotAllowed": "only reported"}
 _MANAGER = {
     "Absent": Toned("none holds the Lease, so no change takes effect; run cotenant doctor", Tone.BAD),

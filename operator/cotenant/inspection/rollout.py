@@ -104,7 +104,8 @@ def is_held(lease: Object, now: float) -> bool:
     if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return False
     lasts = spec.get("leaseDurationSeconds") or LEASE_SECONDS
-    return bool(now < parse_time(spec["renewTime"]) + lasts + _CLOCK_SLACK_SECONDS)
+    # A time far in the future would otherwise never run out.
+    return bool(abs(now - parse_time(spec["renewTime"])) < lasts + _CLOCK_SLACK_SECONDS)
 
 
 def _node_if_ready(pod: Object) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from cotenant.api import keys
+from cotenant.api import keys, offer_note
 from cotenant.api.objects import Object, annotations_of
 from cotenant.kube.client import Client
 from cotenant.kube.errors import NotFound
@@ -33,7 +33,7 @@ def lending_withdrawn(node: Object, *, inherited: bool) -> Object | None:
     """
     status = node.get("status", {})
     offered = {*status.get("capacity", ()), *status.get("allocatable", ()), *annotations_of(node)}
-    if offered.isdisjoint((*keys.LENT_RESOURCES, keys.ORIGIN_ALLOCATABLE)):
+    if offered.isdisjoint((*keys.LENT_RESOURCES, keys.ORIGIN_ALLOCATABLE, offer_note.ANNOTATION)):
         return None
     return None if bool(our_status_fields(node)) == inherited else status_patch(NO_OFFER)
 
