@@ -60,6 +60,13 @@ def test_understood(text, value):
         pytest.param("a: !!map x", "invalid YAML", id="a tag that does not fit"),
         pytest.param("a: !!int [1]", "invalid YAML", id="a number that is a list"),
         pytest.param("a: {{ .Values.x }}", "used as a key", id="an unrendered template"),
+        pytest.param("a: *b", "line 1, column 4: the alias", id="an alias with no anchor"),
+        pytest.param("a: {<<: 1}", "takes a map", id="a merge of no map"),
+        pytest.param("a: !!set {x}", "type that JSON lacks", id="a set"),
+        pytest.param("a: .inf", "not a finite number", id="infinity"),
+        pytest.param(
+            f"a: &a {'[' * 40}{']' * 40}\nb: {'[' * 40}*a{']' * 40}", "levels deep", id="deep by alias"
+        ),
         pytest.param("a: &a [*a]", "holds itself", id="a cycle"),
         pytest.param(ALIAS_BOMB, "aliases stand for more", id="an alias bomb"),
         pytest.param("[" * 100_000, "levels deep", id="deep JSON"),
@@ -71,6 +78,21 @@ def test_understood(text, value):
 def test_refused(text, words):
     with pytest.raises(InvalidDocument, match=words):
         parse_document(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a: [yes, No, ~, null, '', 0, -1, +1_000, 0x1f, 0b11, 1.5, 1.0e+3, 1e3, .5, 'yes', \"1\", never]\nb:",
+        "a: [!!str 1, !!int '1', !!float 1, !!null '', !!bool yes, ! 1, !!map {}, !!seq []]",
+        "a: &a {x: 1}\nb: &b {x: 2, z: 2, <<: {w: 0}}\nc: {<<: [*a, *b], z: 3}\nd: {'<<': *a}",
+        "&k a: &v b\n*v : *k\nc: |\n  two\n  lines\nd: >-\n  one\n  line",
+    ],
+)
+def test_yaml_means_what_it_means_to_pyyaml(text):
+    assert json.dumps(parse_document(text), sort_keys=True) == json.dumps(
+        yaml.safe_load(text), sort_keys=True
+    )
 
 
 @given(VALUES)

@@ -22,7 +22,8 @@ def quoted(value: object) -> str:
     """Show a user's value as JSON, on one short line."""
     if isinstance(value, str):
         value = shortened(value, MAX_QUOTED_CHARS)
-    return shortened(printable(json.dumps(value, ensure_ascii=False, default=str)), MAX_QUOTED_CHARS + 2)
+    text = json.dumps(value, ensure_ascii=False, default=str)[: 2 * MAX_QUOTED_CHARS]
+    return shortened(printable(text), MAX_QUOTED_CHARS + 2)
 
 
 class InvalidField(ValueError):

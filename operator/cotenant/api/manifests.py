@@ -1,10 +1,13 @@
 """A file's bytes, as people save them, to the Kubernetes objects in it."""
 
 import codecs
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from cotenant.api.document_rules import too_many
 from cotenant.api.documents import InvalidDocument, parse_stream
 from cotenant.api.errors import quoted
 from cotenant.api.objects import Object
@@ -73,16 +76,33 @@ def decode(raw: bytes) -> str:
 def parse_manifests(text: str, source: str) -> list[Manifest]:
     """Return the objects of all documents, with Lists unpacked."""
     try:
-        documents = [each for each in parse_stream(text, max_chars=MAX_BYTES) if each is not None]
+        with _collector_paused():
+            parsed = parse_stream(text, max_chars=MAX_BYTES, max_objects=MAX_OBJECTS)
     except InvalidDocument as error:
         raise _with_likely_cause(error, text) from None
-    manifests = []
+    documents = [each for each in parsed if each is not None]
+    manifests, lists = [], 0
     for number, document in enumerate(documents, start=1):
         for obj in _objects_in(document, f"document {number}" if len(documents) > 1 else "the document"):
-            manifests.append(Manifest(source, obj))
-            if len(manifests) > MAX_OBJECTS:
-                raise InvalidDocument(f"it holds more than {MAX_OBJECTS} objects", "leave some out")
+            if obj is None:
+                lists += 1
+            else:
+                manifests.append(Manifest(source, obj))
+            if max(len(manifests), lists) > MAX_OBJECTS:
+                raise too_many(MAX_OBJECTS, "objects")
     return manifests
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would walk a million new lists and maps again and again, and they hold no cycle."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _with_likely_cause(error: InvalidDocument, text: str) -> InvalidDocument:
@@ -105,7 +125,8 @@ def _encoding_of(raw: bytes) -> str:
     )
 
 
-def _objects_in(value: Any, place: str, implied_kind: str = "") -> Iterator[Object]:
+def _objects_in(value: Any, place: str, implied_kind: str = "") -> Iterator[Object | None]:
+    """Yield None for each List, so that empty ones are counted too."""
     if isinstance(value, list):
         value = {"kind": "List", "items": value}
     if not isinstance(value, dict):
@@ -119,6 +140,7 @@ def _objects_in(value: Any, place: str, implied_kind: str = "") -> Iterator[Obje
             f"{place} has no kind", "give a whole manifest, with apiVersion, kind and metadata"
         )
     if kind.endswith("List") and isinstance(items := value.get("items") or [], list):
+        yield None
         for index, item in enumerate(items):
             # The items of the API server's own lists, such as a PodList, have no kind.
             yield from _objects_in(item, f"{place}, items[{index}],", kind.removesuffix("List"))
@@ -134,7 +156,9 @@ def _checked_metadata(metadata: Any, place: str) -> Object:
     for name in ("labels", "annotations"):
         if not isinstance(pairs := metadata.get(name) or {}, dict):
             raise InvalidDocument(f"in {place} metadata.{name} is not a map", "write it as key: value lines")
-        texts |= {f"{name}[{quoted(key)}]": text for key, text in pairs.items()}
+        wrong = (key for key, text in pairs.items() if type(text) is not str and text is not None)
+        if (key := next(wrong, None)) is not None:
+            texts[f"{name}[{quoted(key)}]"] = pairs[key]
     for path, text in texts.items():
         if not isinstance(text, str | None):
             raise InvalidDocument(

@@ -113,6 +113,13 @@ def check_shape(manifest: Manifest) -> None:
         ) from None
 
 
+@cache
+def _fields_of(struct: type) -> dict[str, inspect.Field]:
+    shape = _described(struct)
+    assert isinstance(shape, inspect.StructType)
+    return {each.encode_name.lower(): each for each in shape.fields}
+
+
 def _miscased(value: Any, shape: inspect.Type, path: str) -> Iterator[tuple[str, str]]:
     """Yield each field that would pass for an unknown one, and so be left out in silence, with its right name."""
     if isinstance(shape, inspect.UnionType):
@@ -122,7 +129,7 @@ def _miscased(value: Any, shape: inspect.Type, path: str) -> Iterator[tuple[str,
         for index, item in enumerate(value):
             yield from _miscased(item, shape.item_type, f"{path}[{index}]")
     elif isinstance(shape, inspect.StructType) and isinstance(value, dict):
-        fields = {each.encode_name.lower(): each for each in shape.fields}
+        fields = _fields_of(shape.cls)
         for written, child in value.items():
             if field := fields.get(written.strip().lower()):
                 place = f"{path}.{written}".removeprefix(".")

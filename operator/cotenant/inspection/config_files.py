@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from cotenant.api import keys
-from cotenant.api.conform import nearest
+from cotenant.api.conform import MAX_PROBLEMS, nearest
 from cotenant.api.documents import MAX_CHARS, InvalidDocument
 from cotenant.api.errors import printable, quoted
 from cotenant.api.manifests import Manifest, parse_manifests
@@ -17,6 +17,10 @@ from cotenant.policy.config import Finding
 from cotenant.policy.config_keys import CONFIG_KEYS
 
 MAX_CONFIG_MAPS = 100
+# Of the configs that one run has checked before it starts another, since together they could fill 16 MiB.
+MAX_CHECKED_CHARS = MAX_CHARS
+MAX_CHECKED_VALUES = 200_000
+MAX_CHECKED_MISTAKES = 1000
 
 _FIELDS = ("apiVersion", "kind", "metadata", "data", "binaryData", "immutable")
 _MANIFEST_FIELD = re.compile(r"""\b(apiVersion|kind)["']?\s*:""", re.IGNORECASE)
@@ -46,6 +50,8 @@ class FileConfig:
     errors: list[Mistake] = field(default_factory=list)
     warnings: list[Mistake] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    chars_read: int = 0
+    values_read: int = 0
 
     def refuse(self, file: str, cause: str, remedy: str, *, path: str = "") -> None:
         self.errors.append(Mistake(file, Finding("", path, cause, remedy)))
@@ -71,6 +77,8 @@ def read_config(texts: Sequence[tuple[str, str]], unreadable: Sequence[Mistake] 
             config.refuse(name, error.cause, error.remedy + hint * is_bare)
     _read_config_maps(config, _ours(manifests))
     for name, config_map in single_keys:
+        if _refuse_more(config, name):
+            break
         _read_keys(config, name, config_map)
     if not (config.manifest or single_keys or config.errors):
         _refuse_for_no_config(config, manifests)
@@ -93,6 +101,8 @@ def _read_config_maps(config: FileConfig, manifests: list[Manifest]) -> None:
         config.refuse(manifests[-1].source, cause, "check fewer at a time")
         return
     for manifest in manifests:
+        if _refuse_more(config, manifest.source):
+            return
         config.manifest, config.data, config.understood = manifest, {}, {}
         config.errors += (Mistake(manifest.source, each) for each in _envelope_errors(manifest))
         if manifest.name not in ("", keys.CONFIG_MAP):
@@ -102,6 +112,19 @@ def _read_config_maps(config: FileConfig, manifests: list[Manifest]) -> None:
     if len(manifests) > 1:
         cause = f"this is the last of {len(manifests)} configs, and replaces the others"
         config.warn(manifests[-1].source, cause, "keep one, unless they are for different clusters")
+
+
+def _refuse_more(config: FileConfig, file: str) -> bool:
+    for count, limit, things in (
+        (config.chars_read, MAX_CHECKED_CHARS, "characters"),
+        (config.values_read, MAX_CHECKED_VALUES, "values"),
+        (len(config.errors) + len(config.warnings), MAX_CHECKED_MISTAKES, "mistakes"),
+    ):
+        if count > limit:
+            cause = f"the configs so far hold more than {limit} {things}, so the rest is not checked"
+            config.refuse(file, cause, "check fewer at a time")
+            return True
+    return False
 
 
 def _envelope_errors(manifest: Manifest) -> Iterator[Finding]:
@@ -121,6 +144,7 @@ def _envelope_errors(manifest: Manifest) -> Iterator[Finding]:
 def _with_texts(config: FileConfig, manifest: Manifest) -> Object:
     """Refuse what is no text, and yet pass it on as text, so that the errors inside it show in the same run."""
     parts: Object = {}
+    most_errors = len(config.errors) + MAX_PROBLEMS
     for part in ("data", "binaryData"):
         written = manifest.object.get(part) or {}
         if not isinstance(written, dict):
@@ -128,6 +152,8 @@ def _with_texts(config: FileConfig, manifest: Manifest) -> Object:
             continue
         parts[part] = {}
         for key, value in written.items():
+            if len(config.errors) >= most_errors:
+                break
             parts[part][key] = value or "" if isinstance(value, str | None) else json.dumps(value)
             if not isinstance(value, str | None):
                 cause, remedy = "a ConfigMap holds only text, and this is not", f'write "{key}: |" above it'
@@ -145,6 +171,8 @@ def _read_keys(config: FileConfig, file: str, config_map: Object) -> None:
         config.refuse(file, f"the keys hold {size} bytes, above a ConfigMap's limit of 1 MiB", "shorten them")
         return
     check = read_config_map(config_map)
+    config.chars_read += sum(map(len, data.values()))
+    config.values_read += check.values_read
     config.data |= data
     config.understood |= {key: each.document for key, each in check.good.items() if key in data}
     config.errors += (Mistake(file, each) for each in check.errors)

@@ -1,5 +1,6 @@
 """Reads the ConfigMap, names its mistakes, and stores the last good text of each key."""
 
+import asyncio
 import logging
 
 from prometheus_client import Gauge
@@ -43,10 +44,11 @@ class ConfigSource:
         changed = self._in_force is None or config_map != self._config_map
         if self._in_force is None or changed:
             last_good = self._in_force.last_good if self._in_force else stored
-            self._in_force, self._config_map = (
-                config_in_force(config_map.get("data", {}), last_good, config_map.get("binaryData", ())),
-                config_map,
+            # A megabyte takes a second or two, and the Lease must be renewed meanwhile.
+            self._in_force = await asyncio.to_thread(
+                config_in_force, config_map.get("data", {}), last_good, config_map.get("binaryData", ())
             )
+            self._config_map = config_map
             self._first_overlap.clear()
             log.info("config read", extra={"errors": len(self._in_force.check.errors)})
         self._report(self._in_force)

@@ -32,6 +32,7 @@ def check_pod(pod: Object, old_pod: Object | None = None) -> Verdict:
     before = annotations_of(old_pod or {})
     errors = [str(error) for error in class_errors(pod, old_pod, obj=describe_pod(pod))]
     warnings: list[str] = []
+    names = {each.get("name") for each in containers_of(pod)}
     for key, text in annotations_of(pod).items():
         if key.partition("/")[0] not in PREFIXES or before.get(key) == text:
             continue
@@ -50,7 +51,7 @@ def check_pod(pod: Object, old_pod: Object | None = None) -> Verdict:
                 f"annotation {key}: {quoted(policy.ignored_fields)} is ignored; "
                 "the fields are mode, nodes and flags, and a list of nodes needs quotes"
             )
-        if container is not None and all(each.get("name") != container for each in containers_of(pod)):
+        if container is not None and container not in names:
             warnings.append(f"annotation {key}: the pod has no container {quoted(container)}")
         elif old_pod is not None:
             warnings.append(f"annotation {key}: a running container keeps the policy that it started with")
@@ -59,17 +60,19 @@ def check_pod(pod: Object, old_pod: Object | None = None) -> Verdict:
 
 def check_config_map(config_map: Object, old_config_map: Object | None = None) -> Verdict:
     """Check the config. An error that was there before, in a key that is left as it is, only warns."""
-    old_config_map = old_config_map or {}
     check = read_config_map(config_map)
-    known = {str(error) for error in read_config_map(old_config_map).errors} if check.errors else set()
-    data, old_data = config_map.get("data") or {}, old_config_map.get("data") or {}
     errors, lingering = [], []
     for error in check.errors:
-        if str(error) in known and data.get(error.key) == old_data.get(error.key):
+        if _stored_as(config_map, error.key) == _stored_as(old_config_map or {}, error.key):
             lingering.append(f"still invalid: {error}")
         else:
             errors.append(str(error))
     return Verdict(tuple(errors), (*lingering, *map(str, check.warnings)))
+
+
+def _stored_as(config_map: Object, key: str) -> tuple[str | None, bool]:
+    """All that a key's errors follow from."""
+    return (config_map.get("data") or {}).get(key), key in (config_map.get("binaryData") or ())
 
 
 def read_config_map(config_map: Object) -> ConfigCheck:

@@ -1,15 +1,21 @@
 """Understanding the ConfigMap: what each key says, and every mistake in it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
-from cotenant.api.conform import MAX_PROBLEMS, Problem, conform, join_path, nearest
+from cotenant.api.conform import MAX_PROBLEMS, Conformed, Problem, conform, join_path, nearest
 from cotenant.api.documents import InvalidDocument, parse_document
 from cotenant.api.errors import printable, quoted
 from cotenant.api.objects import Object, overlay
 from cotenant.api.selector import InvalidSelector, Selector, parse_selector
+from cotenant.api.selector_index import SelectorIndex, places_in
 from cotenant.policy.config_keys import CONFIG_KEYS, ConfigKey
+
+# Each entry inherits the cluster's settings, and each node gets a copy. Every field there is makes about 200.
+MAX_SETTINGS = 1000
 
 _KEYS_NOT_ACTED_ON = ("cpu-normalization-config", "resource-amplification-config")
 
@@ -46,9 +52,32 @@ class KeyConfig:
     cluster: Object
     entries: tuple[Entry, ...]
 
-    def matching(self, labels: Mapping[str, str]) -> list[Entry]:
+    def matching(self, labels: Mapping[str, str], *, most: int | None = None) -> list[Entry]:
         """Return the entries that select a node. Only the first applies."""
-        return [entry for entry in self.entries if entry.selector and entry.selector.matches(labels)]
+        return [self.entries[place] for place in islice(places_in(self._index.matching(labels)), most)]
+
+    def unmatched(self, nodes: Iterable[Mapping[str, str]]) -> list[Entry]:
+        """Return the entries whose selector is valid, and matches none of these nodes' labels."""
+        matched = 0
+        for labels in nodes:
+            matched |= self._index.matching(labels)
+        return [each for place, each in enumerate(self.entries) if each.selector and not matched >> place & 1]
+
+    def overlaps(self) -> Iterator[tuple[Entry, Entry]]:
+        """Yield each entry that by its selector alone shares nodes with earlier ones, and the first of those."""
+        first: dict[int, int] = {}
+        found = 0  # The later entries that an earlier one's example has matched.
+        for place, entry in enumerate(self.entries):
+            matching = self._index.matching(entry.selector.example()) if entry.selector else 0
+            earliest = min(first.get(place, place), next(places_in(matching), place))
+            if earliest < place:
+                yield entry, self.entries[earliest]
+            first.update(dict.fromkeys(places_in(matching & ~found), place))
+            found |= matching
+
+    @cached_property
+    def _index(self) -> SelectorIndex:
+        return SelectorIndex([entry.selector for entry in self.entries])
 
 
 @dataclass
@@ -58,15 +87,17 @@ class ConfigCheck:
     good: dict[str, KeyConfig] = field(default_factory=dict)
     errors: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
+    values_read: int = 0
 
 
 def check_config(data: Mapping[str, str], binary_keys: Collection[str] = ()) -> ConfigCheck:
     """`binary_keys` are those under the ConfigMap's binaryData."""
     check = ConfigCheck()
     for name, key in CONFIG_KEYS.items():
-        errors: list[Problem] = []
-        warnings: list[Problem] = []
-        understood = _read_key(key, data.get(name), errors, warnings)
+        read = _conformed(key, data.get(name))
+        errors, warnings = read.errors, read.warnings
+        understood = _read_key(key, read.value, errors, warnings)
+        check.values_read += read.values_read
         if name in binary_keys:  # `kubectl create configmap --from-file` puts a UTF-16 file there.
             cause = "it is under binaryData, which is not read"
             errors.append(Problem("", cause, "save it as UTF-8 and put it under data"))
@@ -100,19 +131,31 @@ def pair_problems(key: ConfigKey, strategy: Object, path: str) -> Iterator[Probl
             )
 
 
-def _read_key(key: ConfigKey, text: str | None, errors: list[Problem], warnings: list[Problem]) -> KeyConfig:
+def _conformed(key: ConfigKey, text: str | None) -> Conformed:
+    if text is None or (key.may_be_empty and not text.strip()):
+        return Conformed()
     try:
-        absent = text is None or (key.may_be_empty and not text.strip())
-        parsed = None if absent else parse_document(text or "")
+        return conform(parse_document(text), key.model)
     except InvalidDocument as error:
-        parsed = None
-        errors.append(Problem("", error.cause, error.remedy))
-    conformed = conform(parsed, key.model)
-    errors += conformed.errors
-    warnings += conformed.warnings
-    document = conformed.value
+        return Conformed(errors=[Problem("", error.cause, error.remedy)])
 
-    own = document.get(key.cluster_field, {}) if key.cluster_field else _without(document, key.entries_field)
+
+def cluster_part(key: ConfigKey, document: Object) -> Object:
+    own: Object = document.get(key.cluster_field, {}) if key.cluster_field else document
+    return _without(own, key.entries_field)
+
+
+def entry_part(written: Object) -> Object:
+    return _without(written, "name", "nodeSelector")
+
+
+def _read_key(key: ConfigKey, document: Object, errors: list[Problem], warnings: list[Problem]) -> KeyConfig:
+    own = cluster_part(key, document)
+    if excess := _excess(own, key.cluster_field or ""):
+        errors.append(excess)
+        return KeyConfig(document, {}, ())
+    for index, written in enumerate(document.get(key.entries_field, ())):
+        errors += filter(None, [_excess(entry_part(written), f"{key.entries_field}[{index}]")])
     cluster = overlay(key.defaults, own)
     entries = tuple(
         _read_entry(
@@ -121,8 +164,23 @@ def _read_key(key: ConfigKey, text: str | None, errors: list[Problem], warnings:
         for index, written in enumerate(document.get(key.entries_field, ()))
     )
     errors += _merged_pair_problems(key, cluster, entries, wrong={error.path for error in errors})
-    warnings += _overlaps(entries)
-    return KeyConfig(document, cluster, entries)
+    config = KeyConfig(document, cluster, entries)
+    warnings += islice(_overlaps(config), MAX_PROBLEMS)
+    return config
+
+
+def _excess(settings: Object, path: str) -> Problem | None:
+    values, fields = list(settings.values()), len(settings)
+    while values and fields <= MAX_SETTINGS:
+        value = values.pop()
+        if isinstance(value, dict):
+            fields += len(value)
+            values += value.values()
+        elif isinstance(value, list) and len(value) > MAX_SETTINGS:
+            return Problem(path, f"it has a list of more than {MAX_SETTINGS} items", "shorten that")
+    if fields > MAX_SETTINGS:
+        return Problem(path, f"it has more than {MAX_SETTINGS} fields", "leave out what is not needed")
+    return None
 
 
 def _read_entry(written: Object, path: str, inherited: Object, warnings: list[Problem]) -> Entry:
@@ -140,7 +198,7 @@ def _read_entry(written: Object, path: str, inherited: Object, warnings: list[Pr
     if selector and not selector.requirements:
         remedy = "add matchLabels, or move the settings to the cluster's part"
         warnings.append(Problem(where, "it is empty, so the entry matches every node", remedy))
-    strategy = overlay(inherited, _without(written, "name", "nodeSelector"))
+    strategy = overlay(inherited, entry_part(written))
     return Entry(path, written.get("name", ""), selector, strategy)
 
 
@@ -159,18 +217,14 @@ def _merged_pair_problems(
     return [problem for problem in problems if problem.path.rpartition(".")[2] not in unsure]
 
 
-def _overlaps(entries: tuple[Entry, ...]) -> Iterator[Problem]:
-    """Yield entries that overlap by their selectors alone. The manager reports those that do on real nodes."""
-    selecting = [(entry, entry.selector, entry.selector.example()) for entry in entries if entry.selector]
-    for index, (entry, selector, example) in enumerate(selecting):
-        for earlier, earlier_selector, earlier_example in selecting[:index]:
-            if earlier_selector.matches(example) or selector.matches(earlier_example):
-                yield Problem(
-                    join_path(entry.path, "nodeSelector"),
-                    f"it overlaps {earlier}, which comes first and wins on nodes that match both",
-                    "reorder the entries or narrow a selector, unless that is meant",
-                )
-                break
+def _overlaps(config: KeyConfig) -> Iterator[Problem]:
+    """The manager reports the entries that overlap only on real nodes."""
+    for entry, earlier in config.overlaps():
+        yield Problem(
+            join_path(entry.path, "nodeSelector"),
+            f"it overlaps {earlier}, which comes first and wins on nodes that match both",
+            "reorder the entries or narrow a selector, unless that is meant",
+        )
 
 
 def _without(fields: Object, *names: str) -> Object:

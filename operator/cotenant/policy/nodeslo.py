@@ -37,7 +37,7 @@ def node_facts(node: Object) -> NodeFacts:
 class NodeSLOPlan:
     owners: Ownership
     fields: Fields = field(default_factory=dict)  # The whole spec, overrides included.
-    overlaps: dict[str, list[Entry]] = field(default_factory=dict)  # By key, where several entries match.
+    overlaps: dict[str, list[Entry]] = field(default_factory=dict)  # By key: the first two that match.
     mistakes: list[InvalidField] = field(default_factory=list)
 
 
@@ -52,7 +52,7 @@ def plan_nodeslo(
         if key.spec_field is None:
             continue
         if key.name in config:
-            matching = config[key.name].matching(node.labels)
+            matching = config[key.name].matching(node.labels, most=2)
             strategy = matching[0].strategy if matching else config[key.name].cluster
             spec[key.spec_field] = strategy.get("applications") if key is HOST_APPLICATIONS else strategy
             if len(matching) > 1:

@@ -23,10 +23,13 @@ def pod_totals(
     sidecars: dict[str, Number] = {}
     init_peak: dict[str, Number] = {}
     for amounts, is_sidecar in init_containers:
-        if is_sidecar:
-            sidecars = _sum([sidecars, amounts])
-        else:
-            init_peak = _largest([init_peak, _sum([sidecars, amounts])])
+        # Only its own resources: for any other, the sidecars' final sum is at least as large.
+        for name, amount in amounts.items():
+            held = sidecars.get(name, 0) + amount
+            if is_sidecar:
+                sidecars[name] = held
+            else:
+                init_peak[name] = max(init_peak.get(name, held), held)
     totals: dict[str, Number] = _largest([_sum([sidecars, _sum(containers)]), init_peak])
     totals.update(
         (name, amount)

@@ -1,5 +1,6 @@
 """Kubernetes' strategic merge patch, for Pods. The result shares its unchanged parts with the original."""
 
+from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ from cotenant.api.errors import quoted
 from cotenant.api.objects import Object
 
 MAX_DEPTH = 64
+MAX_REPEATS = 4  # Of one item in a list. Each merges the whole item again. A port may come once a protocol.
 
 _DIRECTIVE, _RETAIN = "$patch", "$retainKeys"
 _ORDER, _REMOVE = "$setElementOrder/", "$deleteFromPrimitiveList/"
@@ -62,7 +64,8 @@ def _merged_map(old: Object, patch: Object, path: str, depth: int) -> Object:
         raise InvalidPatch(f"{path or 'the top'}: {quoted(directive)} is not a value of {_DIRECTIVE}")
     merged = {} if directive else dict(old)
     if _RETAIN in patch:
-        merged = {name: value for name, value in merged.items() if name in _listed(patch, _RETAIN)}
+        retained = _plain_values(patch, _RETAIN)
+        merged = {name: value for name, value in merged.items() if name in retained}
     prefix = f"{path}." if path else ""
     for name, value in patch.items():
         if name in (_DIRECTIVE, _RETAIN) or name.startswith((_ORDER, _REMOVE)):
@@ -74,7 +77,8 @@ def _merged_map(old: Object, patch: Object, path: str, depth: int) -> Object:
     for name in patch:
         field = name.partition("/")[2]
         if name.startswith(_REMOVE) and isinstance(merged.get(field), list):
-            merged[field] = [item for item in merged[field] if item not in _listed(patch, name)]
+            removed = _plain_values(patch, name)
+            merged[field] = [item for item in merged[field] if not _is_plain(item) or item not in removed]
         elif name.startswith(_ORDER) and field in merged and prefix + field in _MERGE_KEYS:
             merged[field] = _ordered(
                 merged[field], _listed(patch, name), old.get(field) or (), prefix + field
@@ -87,6 +91,9 @@ def _merged_list(old: list[Any], patch: list[Any], path: str, depth: int) -> lis
         old, patch = [], [item for item in patch if item != {_DIRECTIVE: "replace"}]
     deleted = {_identity(item, path) for item in patch if _is_deletion(item)}
     changes = [item for item in patch if not _is_deletion(item)]
+    for identity, count in Counter(_identity(item, path) for item in changes).most_common(1):
+        if count > MAX_REPEATS:
+            raise InvalidPatch(f"{path}: {quoted(identity)} is listed more than {MAX_REPEATS} times")
     merged = [item for item in old if _identity(item, path) not in deleted]
     places = _places(merged, path)
     for item in changes:
@@ -104,15 +111,15 @@ def _ordered(items: Sequence[Any], order: Sequence[Any], old: Sequence[Any], pat
         (item for item in items if _identity(item, path) in wanted),
         key=lambda item: wanted[_identity(item, path)],
     )
-    others = [item for item in items if _identity(item, path) not in wanted]
+    others = deque(item for item in items if _identity(item, path) not in wanted)
     result = []
     for item in named:
         while others and before.get(_identity(others[0], path), len(old)) < before.get(
             _identity(item, path), -1
         ):
-            result.append(others.pop(0))
+            result.append(others.popleft())
         result.append(item)
-    return result + others
+    return [*result, *others]
 
 
 def _places(items: Sequence[Any], path: str) -> dict[Hashable, int]:
@@ -131,6 +138,14 @@ def _identity(item: Any, path: str) -> Hashable:
 
 def _is_deletion(item: Any) -> bool:
     return isinstance(item, dict) and item.get(_DIRECTIVE) == "delete"
+
+
+def _is_plain(item: Any) -> bool:
+    return not isinstance(item, dict | list)
+
+
+def _plain_values(patch: Object, directive: str) -> set[Hashable]:
+    return set(filter(_is_plain, _listed(patch, directive)))
 
 
 def _listed(patch: Object, directive: str) -> list[Any]:

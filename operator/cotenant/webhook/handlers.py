@@ -1,9 +1,9 @@
 """The answer to each kind of review."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 from prometheus_client import Counter
 
@@ -15,6 +15,7 @@ from cotenant.policy import profile_entry
 from cotenant.policy.admission import prepare_pod, recorded_kata_handler, refresh_pod
 from cotenant.policy.admission_checks import check_config_map, check_pod, describe_pod
 from cotenant.policy.kata import is_kata_handler
+from cotenant.webhook import lanes
 from cotenant.webhook.lookup import Lookup
 from cotenant.webhook.patch import json_patch
 from cotenant.webhook.profiles import Profiles
@@ -61,21 +62,21 @@ class Handlers:
             return Answer()
         old_pod = request.old_object
         handler, problems = await self._kata_handler(pod, old_pod)
-        prepared = prepare_pod(pod, handler) if old_pod is None else refresh_pod(pod, old_pod, handler)
+        prepare = partial(prepare_pod, pod) if old_pod is None else partial(refresh_pod, pod, old_pod)
+        prepared = await lanes.for_pod(partial(prepare, handler), pod, old_pod)
         return Answer(patch=json_patch(pod, prepared.pod), warnings=(*problems, *prepared.warnings))
 
     async def _validate_pod(self, request: Request) -> Answer:
         if (pod := request.written("Pod")) is None:
             return Answer()
-        verdict = check_pod(pod, request.old_object)
+        verdict = await lanes.for_pod(partial(check_pod, pod, request.old_object), pod, request.old_object)
         return Answer(errors=verdict.errors, warnings=verdict.warnings)
 
     async def _validate_config(self, request: Request) -> Answer:
         config = request.written("ConfigMap")
         if config is None or (request.namespace, request.name) != (self.namespace, keys.CONFIG_MAP):
             return Answer()
-        # A megabyte of YAML takes seconds, and pods must not queue up behind it.
-        verdict = await asyncio.to_thread(check_config_map, config, request.old_object)
+        verdict = await lanes.for_config(partial(check_config_map, config, request.old_object))
         return Answer(errors=verdict.errors, warnings=verdict.warnings)
 
     async def _observe_pod(self, request: Request) -> Answer:

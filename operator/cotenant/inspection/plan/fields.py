@@ -107,9 +107,8 @@ def notes_of(changes: Sequence[NodeChange], new: Config, nodes: Sequence[Object]
     for mistake, names in mistaken.items():
         yield f"on {counted(len(names), 'node')} ({some(names, 2)}): {mistake}"
     for key, config in new.items():
-        for entry in config.entries:
-            if entry.selector and not any(entry.selector.matches(labels_of(node)) for node in nodes):
-                yield f"{key}: {entry} matches no node"
+        for entry in config.unmatched(map(labels_of, nodes)):
+            yield f"{key}: {entry} matches no node"
 
 
 def _lending(config: Config, node: Object) -> Fields:
