@@ -9,7 +9,8 @@ from collections import defaultdict
 
 from cotenant.agent.host import Host
 from cotenant.agent.inventory import Inventory
-from cotenant.agent.protection.rounds import Brief, ProtectionRounds
+from cotenant.agent.protection.brief import Brief
+from cotenant.agent.protection.rounds import ProtectionRounds
 from cotenant.api.eviction import DEFAULT_KINDS
 from cotenant.api.id_list import format_id_list
 from cotenant.linux.journal import Journal
@@ -45,6 +46,8 @@ class BusyNode(FixtureNode):
         super().__init__(version=version, files=own | (files or {}), **options)
         self.memory, self.cpu_count = memory, len(cpus)
         self.uses, self.cache, self.throttled, self.system = {}, {}, set(), (0, 0)
+        self.busy_cpus = {}
+        """How much of the load is on single CPUs, in cores."""
         self._cpu_us, self._throttles = defaultdict(int), defaultdict(int)
         self._write_sys("devices/system/cpu/online", self.all_cpus)
         for cpu in cpus:
@@ -78,14 +81,19 @@ class BusyNode(FixtureNode):
             self._throttles[cgroup] += cgroup in self.throttled
             self.write(cgroup, "cpu.stat", _cpu_stat(self._cpu_us[cgroup], self._throttles[cgroup]))
             self.write(cgroup, "memory.stat", _memory_stat(self.version, anonymous, file))
+            self.write(
+                cgroup, "memory.current" if self.version == 2 else "memory.usage_in_bytes", anonymous + file
+            )
             if self.version == 1:
                 self.write(cgroup, "cpuacct.usage", self._cpu_us[cgroup] * 1000)
         self._cpu_us[""] += round((cores + self.system[0]) * seconds * 1e6)
         ticks, available = self._cpu_us[""] // 10_000, (self.memory - held - self.system[1]) >> 10
         # Idle, iowait and steal must not count.
-        self.write_proc(
-            "stat", f"cpu  {ticks - ticks // 2} 0 {ticks // 2} {ticks} {ticks} 0 0 {ticks} 0 0\nintr 1"
-        )
+        lines = [f"cpu  {ticks - ticks // 2} 0 {ticks // 2} {ticks} {ticks} 0 0 {ticks} 0 0"]
+        for cpu in range(self.cpu_count):
+            self._cpu_us[cpu] += round(self.busy_cpus.get(cpu, 0) * seconds * 1e6)
+            lines.append(f"cpu{cpu} {self._cpu_us[cpu] // 10_000} 0 0 {ticks} 0 0 0 0 0 0")
+        self.write_proc("stat", "\n".join([*lines, "intr 1"]))
         sizes = {
             "MemTotal": self.memory >> 10,
             "MemFree": available - (cached >> 10),
@@ -121,9 +129,11 @@ class Protected:
     def __init__(self, host, spec=None, *, kinds=DEFAULT_KINDS, **node):
         self.host, self.now, self._kinds = host, 1000.0, kinds
         self.acting = self.complete = True
+        self.backstop = None
+        """Its verdict in the last round."""
         self.collecting = read_collecting({})
         self.cgroups = Host(host.root).find_cgroups()
-        self._inventory = Inventory(self.cgroups.layout, lambda: None)
+        self.inventory = Inventory(self.cgroups.layout, lambda: None)
         self._pods = {}
         self._start()
         self.set_spec(spec or {})
@@ -140,6 +150,16 @@ class Protected:
         self.journal.close()
         self._start()
 
+    def forget_pods(self):
+        """As an agent that has just started. Return what tells it of them again."""
+        known, self.inventory = self.inventory, Inventory(self.cgroups.layout, lambda: None)
+        return lambda: setattr(self, "inventory", known)
+
+    def hear_only_the_runtime(self, *pods):
+        self.forget_pods()
+        for running in pods:
+            self.inventory.add_sandbox(running.sandbox)
+
     def set_spec(self, spec):
         self._settings = read_settings(spec)
 
@@ -155,7 +175,7 @@ class Protected:
     def run(self, pod, *, cores=0, memory=0, handler=""):
         pod = pod | {"metadata": {"uid": str(uuid.uuid4()), "namespace": "default"} | pod["metadata"]}
         if handler:
-            self._inventory.on_runtime_class(handler, None, handler)
+            self.inventory.on_runtime_class(handler, None, handler)
             pod["spec"] = pod["spec"] | {"runtimeClassName": handler}
         running = self.host.run_pod(pod, handler=handler)
         self.host.uses[running.cgroup] = cores, memory
@@ -178,7 +198,7 @@ class Protected:
         pod = self._pods.pop(running.sandbox.uid)
         self.host.uses.pop(running.cgroup)
         self.host.remove_pod(running)
-        self._inventory.on_pod(pod["metadata"]["name"], api_pod(pod), None)
+        self.inventory.on_pod(pod["metadata"]["name"], api_pod(pod), None)
 
     def rounds(self, count=1, *, seconds=1, **asked):
         """Return the last round's result. The very first round only reads the counters."""
@@ -186,7 +206,7 @@ class Protected:
             self.host.advance(seconds)
             self.now += seconds
             brief = Brief(
-                pods=self._inventory.pods(),
+                pods=self.inventory.pods(),
                 context=self.context,
                 acting=self.acting,
                 complete=self.complete,
@@ -194,6 +214,7 @@ class Protected:
                 **asked,
             )
             result = self.protection.run(brief, self.now)
+            self.backstop = self.protection.backstop.run(brief, self.now)
         return result
 
     def tier(self, name):
@@ -206,7 +227,7 @@ class Protected:
     def _tell(self, pod):
         earlier = self._pods.get(pod["metadata"]["uid"])
         self._pods[pod["metadata"]["uid"]] = pod
-        self._inventory.on_pod(pod["metadata"]["name"], earlier and api_pod(earlier), api_pod(pod))
+        self.inventory.on_pod(pod["metadata"]["name"], earlier and api_pod(earlier), api_pod(pod))
 
 
 def _cpu_stat(used_us, throttles):
@@ -225,4 +246,6 @@ def _memory_stat(version, anonymous, file):
         f"{'total_' * (version == 1)}{name} {amount}"
         for name, amount in zip(MEMORY_LISTS, amounts, strict=True)
     ]
-    return "\n".join([*filler, *own, *lists, *filler])
+    return "\n".join(
+        [f"{'anon' if version == 2 else 'total_rss'} {anonymous}", *filler, *own, *lists, *filler]
+    )

@@ -26,13 +26,16 @@ class CpuManager:
         self._proc = proc
         self._path = ""
         self._search_due = -math.inf
+        self._last: Checkpoint | None = None
 
     def checkpoint(self, now: float) -> Checkpoint | None:
+        """The last one holds while the kubelet restarts, and its file is out of reach."""
         found = self._read()
         if found is None and now >= self._search_due:
             self._path, self._search_due = self._search(), now + SEARCH_SECONDS
             found = self._read()
-        return found
+        self._last = found or self._last
+        return self._last
 
     def _read(self) -> Checkpoint | None:
         try:

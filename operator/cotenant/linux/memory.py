@@ -1,14 +1,18 @@
 """A cgroup's memory: its use, its pressure, and reclaim on request."""
 
+import contextlib
 import errno
+import os
 import re
 
+from cotenant.api import cgroup_files as files
 from cotenant.linux.cgroups import Cgroups, size
 
 RECLAIM = "memory.reclaim"
 PRESSURE = "memory.pressure"
 
 _SOME_TOTAL = re.compile(r"^some .*\btotal=(\d+)", re.MULTILINE)
+_ANONYMOUS = re.compile(r"^(?:anon|total_rss) (\d+)", re.MULTILINE)
 
 
 class Memory:
@@ -30,6 +34,21 @@ class Memory:
             line.partition(" ") for line in (self._cgroups.read(cgroup, "memory.stat") or "").splitlines()
         )
         return sum(int(value) for key, _, value in lines if key in ("active_file", "inactive_file"))
+
+    def anonymous_bytes(self, cgroup: str) -> int:
+        match = _ANONYMOUS.search(self._cgroups.read(cgroup, "memory.stat") or "")
+        return int(match[1]) if match else 0
+
+    def shrink(self, cgroup: str, limit: str) -> None:
+        """Block while cgroup v2 reclaims, and then kills, until the cgroup fits the limit."""
+        # Without O_NONBLOCK: from Linux 6.16 that would leave an idle cgroup all that it has.
+        flags = os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW | os.O_CLOEXEC
+        with contextlib.suppress(FileNotFoundError):
+            descriptor = os.open(self._cgroups.path(cgroup, files.MEMORY_MAX), flags)
+            try:
+                os.write(descriptor, limit.encode())
+            finally:
+                os.close(descriptor)
 
     def stalled_us(self, cgroup: str) -> int | None:
         """Return for how long, in all, some task of the cgroup has waited for memory."""

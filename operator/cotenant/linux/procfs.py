@@ -37,6 +37,10 @@ class Procfs:
         match = re.search(r"^MemFree: +(\d+) kB", self._read("meminfo"), re.MULTILINE)
         return int(match[1]) * 1024 if match else None
 
+    def shares_unclaimed_protection(self) -> bool:
+        """Whether a cgroup's memory.min also covers those below it that ask for none. systemd mounts it so."""
+        return "memory_recursiveprot" in self._read("self/mounts")
+
     def zones(self) -> Zones:
         """Sum the watermarks at which the kernel's own reclaim starts and stops."""
         parts = _ZONE.split(self._read("zoneinfo"))

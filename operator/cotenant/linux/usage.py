@@ -10,6 +10,8 @@ from cotenant.linux.cgroups import Cgroups, read
 _US_PER_TICK = 1_000_000 // os.sysconf("SC_CLK_TCK")
 _BUSY_COLUMNS = (1, 2, 3, 6, 7)  # user, nice, system, irq and softirq
 _NUMBER = re.compile(r"(\d+)")
+_ONE_CPU = re.compile(r"^cpu(\d+) .*", re.MULTILINE)
+_TOTAL = re.compile(r"^MemTotal: +(\d+) kB", re.MULTILINE)
 _USAGE_US = re.compile(r"usage_usec (\d+)")
 _THROTTLED = re.compile(r"nr_throttled (\d+)")
 # Every kernel prints its five lists in this order. On v1, only the total_ lines count the cgroups below.
@@ -26,11 +28,14 @@ class NodeUsage:
         self._stat, self._meminfo = f"{proc}/stat", f"{proc}/meminfo"
 
     def cpu_us(self) -> int | None:
-        columns = (read(self._stat) or "").partition("\n")[0].split()
-        try:
-            return sum(int(columns[place]) for place in _BUSY_COLUMNS) * _US_PER_TICK
-        except (IndexError, ValueError):
-            return None
+        return _busy_us((read(self._stat) or "").partition("\n")[0])
+
+    def cpu_us_by_cpu(self) -> dict[int, int | None]:
+        return {int(found[1]): _busy_us(found[0]) for found in _ONE_CPU.finditer(read(self._stat) or "")}
+
+    def total_bytes(self) -> int | None:
+        found = _TOTAL.search(read(self._meminfo) or "")
+        return int(found[1]) << 10 if found else None
 
     def memory_bytes(self) -> tuple[int, int] | None:
         """Return what is used without the page cache, and with it."""
@@ -74,6 +79,14 @@ class CgroupUsage:
         inactive_anon, active_anon, inactive_file, active_file, unevictable = map(int, found.groups())
         held = inactive_anon + active_anon + unevictable
         return held, held + inactive_file + active_file
+
+
+def _busy_us(line: str) -> int | None:
+    columns = line.split()
+    try:
+        return sum(int(columns[place]) for place in _BUSY_COLUMNS) * _US_PER_TICK
+    except (IndexError, ValueError):
+        return None
 
 
 def stalls_us(cgroups: Cgroups, cgroup: str, resource: str) -> Iterator[tuple[str, int]]:

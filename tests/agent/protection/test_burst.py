@@ -66,6 +66,12 @@ def test_a_throttled_quota_grows_to_its_ceiling_and_shrinks_under_load(protected
         pytest.param(service_pod("other"), 3.7, 100000, id="no growth near the threshold"),
         pytest.param(batch_pod("other"), 7, 144000, id="BE pods are no load"),
         pytest.param(
+            service_pod("other", labels={"koordinator.sh/qosClass": "BE"}),
+            7,
+            100000,
+            id="but for those outside their tier",
+        ),
+        pytest.param(
             service_pod(
                 "other", labels={"koordinator.sh/qosClass": "LSR"}, resources={"requests": {"cpu": "8"}}
             ),
@@ -82,6 +88,45 @@ def test_the_shared_pool_decides_on_growth(protected, neighbour, cores, quota):
     node.host.throttled = {web.cgroups["main"]}
     node.rounds(3)
     assert held(node, web, "cpu.max")[0] == quota
+
+
+@pytest.mark.parametrize(("shared_cores", "owned_cores", "quota"), [(1.5, 0, 100000), (0, 6, 144000)])
+def test_cpus_that_pods_have_to_themselves_are_not_in_the_pool(protected, shared_cores, owned_cores, quota):
+    node = protected(policy("auto"))
+    node.host.set_cpu_policy("static", shared="0-1")
+    web = start(node)
+    node.host.system = shared_cores + owned_cores, 0
+    node.host.busy_cpus = dict.fromkeys(range(2, 8), owned_cores / 6)
+    node.host.throttled = {web.cgroups["main"]}
+    node.rounds(3)
+    assert held(node, web, "cpu.max")[0] == quota
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("throttled", ["", "/container"], ids=["the scope", "the tasks"])
+def test_under_crun_every_level_down_to_the_tasks_bursts_and_is_put_back(protected, version, throttled):
+    node = protected(policy("auto", cfsQuotaBurstPercent=200), host={"version": version, "oci": "crun"})
+    web = node.run(service_pod("web", resources={"requests": {"cpu": "100m"}, "limits": {"cpu": "125m"}}))
+    node.cgroups.write(web.cgroup, "cpu.max", node.cgroups.text("cpu.max", "13000 100000"))
+    scope = web.cgroups["main"]
+
+    def levels(name):
+        return [
+            int(node.cgroups.read(each, name).split()[0])
+            for each in (web.cgroup, scope, f"{scope}/container")
+        ]
+
+    node.host.throttled = {scope + throttled}
+    node.rounds(8)
+    assert (levels("cpu.max"), levels("cpu.max.burst")) == ([25500, 25500, 25000], [12500] * 3)
+    node.host.system = 8, 0
+    node.rounds(10)
+    assert levels("cpu.max") == [13000, 13000, 12500]
+    node.host.system = 0, 0
+    node.rounds(10)
+    node.restart()
+    assert node.protection.undo() == []
+    assert (levels("cpu.max"), levels("cpu.max.burst")) == ([13000, 13000, 12500], [0] * 3)
 
 
 def test_a_container_that_has_spent_its_budget_falls_back_until_it_has_rested(protected):

@@ -134,6 +134,41 @@ def test_satisfaction(evicting, web_cores, job_cores, expected):
     assert asked(node.rounds(2)) == expected
 
 
+def test_no_small_pod_goes_that_a_large_one_of_its_priority_makes_needless(evicting):
+    node = evicting(**STARVING)
+    node.run(service_pod("web"), cores=4.2)
+    node.run(job("low", 200, priority=4000))
+    for name, cores in (("a", 0.14), ("b", 0.13), ("c", 0.12), ("d", 0.11)):
+        node.run(job(name, 200, priority=5000), cores=cores)
+    node.run(job("large", 4000, priority=5000), cores=0.5)
+    assert asked(node.rounds(2)) == {"BECPUEvict": (2000, ["low", "large", "a", "b", "c", "d"])}
+
+
+def test_starved_victims_that_are_slow_to_exit_cost_no_further_pod(evicting):
+    node = evicting(**STARVING)
+    node.run(service_pod("web"), cores=3.2)
+    pods = [node.run(job(name, 1200), cores=0.4) for name in "abcde"]
+    assert asked(node.rounds(2)) == {"BECPUEvict": (1600, list("edcba"))}
+    for victim in pods[-2:]:
+        node.mark_leaving(victim)
+    assert not any(node.rounds(seconds=5).requests for _ in range(20))
+
+
+def test_pods_that_will_have_enough_once_another_has_left_stay(evicting):
+    node = evicting(**STARVING)
+    node.run(service_pod("web"), cores=3.2)
+    node.run(job("staying", 4800), cores=2)
+    node.mark_leaving(node.run(job("leaving", 1000)))
+    assert asked(node.rounds(2)) == {}
+
+
+def test_a_batch_pod_outside_the_tier_that_gets_its_cpu_is_not_starved(evicting):
+    node = evicting(**STARVING)
+    resources = {"requests": {BATCH_CPU: "5000", "memory": "1Gi"}}
+    node.run(objects.pod("mixed", labels=BE, resources=resources), cores=5)
+    assert asked(node.rounds(2)) == {}
+
+
 def test_starvation_that_has_ended_is_not_acted_on(evicting):
     node = evicting(**STARVING, cpuEvictTimeWindowSeconds=30)
     web = node.run(service_pod("web"), cores=5)

@@ -45,13 +45,14 @@ def test_it_reports_pushes_back_asks_for_evictions_and_is_restored(hub, processe
     web, job = node.run(service_pod("web")), node.run(batch_pod("job"))
     host.uses = {web.cgroup: (40, GIB), job.cgroup: (0, GIB)}
     agent = node.start()
-    node.wait_for(tier, {"cpu.max": "2000 100000"})
+    node.wait_for(tier, {"cpu.max": "20000 100000"})
     node.wait_for(web.cgroups["main"], {"cpu.max.burst": "200000"})
     node.wait_for_features(
         cpuSuppression=("Enforced", "CfsQuota"),
         cpuBurst=("Enforced", "Applied"),
         watermarkScaleFactor=("Enforced", "Applied"),
         BEMemoryEvict=("Enforced", "Watching"),
+        memoryBackstop=("Enforced", "Standby"),
         MemoryEvict=("Unsupported", "NotAllowed"),
     )
     assert sysctl() == 150

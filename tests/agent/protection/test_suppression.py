@@ -70,17 +70,84 @@ def test_be_pods_give_way_at_once_and_come_back_in_steps(protected):
     assert node.tier("cpu.max") == "420000 100000"
     node.host.uses[web.cgroup] = 7, 0
     node.rounds()
-    assert node.tier("cpu.max") == "2000 100000"
+    assert node.tier("cpu.max") == "40000 100000"
     node.host.uses[web.cgroup] = 1, 0
     node.rounds(2)
-    assert node.tier("cpu.max") == "162000 100000"
+    assert node.tier("cpu.max") == "200000 100000"
 
 
-def test_a_busy_node_goes_from_no_quota_to_a_tiny_one(protected):
-    node = protected(BY_QUOTA)
-    node.run(service_pod("web"), cores=5.15)
+@pytest.mark.parametrize(("cpus", "floor"), [(1, 10_000), (8, 40_000), (96, 480_000)])
+def test_a_busy_node_leaves_be_pods_a_slice_of_quota_for_each_cpu(protected, cpus, floor):
+    node = protected(BY_QUOTA, capacity={"cpu": str(cpus), "memory": "16Gi"})
+    node.run(service_pod("web"), cores=cpus * 0.64)
     node.rounds(2)
-    assert node.tier("cpu.max") == "5000 100000"
+    assert node.tier("cpu.max") == f"{floor} 100000"
+
+
+def test_a_be_pod_outside_the_tier_counts_as_load_and_is_named(protected):
+    node = protected(BY_QUOTA)
+    spinner = node.run(service_pod("spinner", labels={"koordinator.sh/qosClass": "BE"}), cores=3)
+    state, reason, message = node.rounds(2).verdicts["cpuSuppression"]
+    assert (state, reason, '"default/spinner"' in message) == ("Enforced", "BEPodsNotHeld", True)
+    assert node.tier("cpu.max") == "220000 100000"
+    node.remove(spinner)
+    assert node.rounds().verdicts == {}
+
+
+@pytest.mark.parametrize("spec", [BY_QUOTA, BY_CPUSET], ids=["quota", "cpuset"])
+@pytest.mark.parametrize(
+    ("owner_cores", "expected"),
+    [
+        pytest.param(0, 1600, id="idle exclusive CPUs are no room"),
+        pytest.param(2, 1600, id="their use is no load on the shared ones"),
+        pytest.param(4, 200, id="the whole node keeps to the threshold too"),
+    ],
+)
+def test_only_the_kubelets_shared_cpus_are_room_for_be_pods(protected, spec, owner_cores, expected):
+    node = protected(spec)
+    node.host.set_cpu_policy("static", shared="0-1,6-7")
+    node.run(service_pod("owner"), cores=owner_cores)
+    node.host.busy_cpus = dict.fromkeys(range(2, 6), owner_cores / 4)
+    node.run(service_pod("web"), cores=1)
+    node.rounds(2)
+    assert figure("allowance") == expected
+
+
+@pytest.mark.parametrize(
+    ("shared", "floor"),
+    [
+        pytest.param("0-7", "6-7", id="away from the kubelet's reserved CPUs"),
+        pytest.param("0-1,6-7", "6-7", id="and from the exclusive ones"),
+        pytest.param("0-3,5,7", "2-3", id="and from their siblings"),
+        pytest.param("0-1,5,7", "0-1", id="rather on the system's core than on a service's"),
+        pytest.param("0,7", "0,7", id="on what is left"),
+    ],
+)
+def test_under_the_static_cpu_policy_the_floor_goes_where_services_are_not(protected, shared, floor):
+    node = protected(BY_CPUSET)
+    node.host.set_cpu_policy("static", shared=shared)
+    job, node.host.system = node.run(batch_pod("job")), (8, 0)
+    node.rounds(2)
+    assert node.host.read(job.cgroups["main"], "cpuset.cpus") == floor
+
+
+@BOTH_VERSIONS
+def test_under_crun_the_cgroup_with_the_tasks_is_narrowed_and_its_scope_stays_wide(protected, version):
+    node = protected(BY_CPUSET, host={"version": version, "cpu_policy": "static", "oci": "crun"})
+    scope, node.host.system = node.run(batch_pod("job")).cgroups["main"], (8, 0)
+    before = settings(node)
+    node.rounds(2)
+    changed = {path: text for path, text in settings(node).items() if text != before[path]}
+    assert changed == {f"{'cpuset/' * (version == 1)}{scope}/container/cpuset.cpus": "6-7"}
+    assert (node.protection.undo(), settings(node)) == ([], before)
+
+
+def test_the_kubelets_policy_holds_while_its_checkpoint_is_out_of_reach(protected):
+    node = protected(BY_CPUSET, host={"cpu_policy": "static"})
+    node.rounds(2)
+    node.host.write_proc("1/root/var/lib/kubelet/cpu_manager_state", "")
+    node.rounds(2)
+    assert node.tier("cpuset.cpus") == ""
 
 
 @pytest.mark.parametrize("reset", ["max 100000", "2000 100000", "790000 100000"])
@@ -167,17 +234,17 @@ def test_under_the_static_cpu_policy_containers_are_narrowed_within_the_shared_p
     job, open_text = node.run(batch_pod("job")), node.tier("cpuset.cpus")
     node.host.write(job.cgroups["main"], "cpuset.cpus", "2-7")
     result = node.rounds(2)
-    assert node.host.read(job.cgroups["main"], "cpuset.cpus") == "4-5"
+    assert node.host.read(job.cgroups["main"], "cpuset.cpus") == "6-7"
     assert node.tier("cpuset.cpus") == node.host.read(job.cgroup, "cpuset.cpus") == open_text
     assert result.verdicts["cpuSuppression"][:2] == ("Enforced", "CpusetByContainer")
 
-    node.host.set_cpu_policy("static", shared="2-3,6-7")
-    node.host.write(job.cgroups["main"], "cpuset.cpus", "2-3,6-7")
+    node.host.set_cpu_policy("static", shared="2-5")
+    node.host.write(job.cgroups["main"], "cpuset.cpus", "2-5")
     node.rounds()
-    assert node.host.read(job.cgroups["main"], "cpuset.cpus") == "2-3"
+    assert node.host.read(job.cgroups["main"], "cpuset.cpus") == "4-5"
     node.set_spec({})
     node.rounds()
-    assert node.host.read(job.cgroups["main"], "cpuset.cpus") == "2-3,6-7"
+    assert node.host.read(job.cgroups["main"], "cpuset.cpus") == "2-5"
 
 
 def test_the_kubelets_own_folder_is_found_by_its_flag(protected):
@@ -233,13 +300,15 @@ def test_what_a_koordlet_has_left_under_the_other_policy_is_lifted(protected, sp
     assert node.tier(name) == lifted
 
 
-def test_on_v1_the_quota_stays_at_that_of_a_kata_pod(protected):
+@pytest.mark.parametrize(("millicores", "floor"), [("500", "50000"), ("4096", "410000")])
+def test_on_v1_the_quota_stays_at_that_of_a_kata_pod_as_a_runtime_rounds_it(protected, millicores, floor):
     node = protected(BY_QUOTA, host={"version": 1})
     node.run(service_pod("web"), cores=7)
-    vm = node.run(batch_pod("vm", kata_handler="kata"), handler="kata")
-    node.host.write(vm.cgroup, "cpu.cfs_quota_us", 50000)
+    resources = {"limits": {"kubernetes.io/batch-cpu": millicores, "kubernetes.io/batch-memory": "1Gi"}}
+    vm = node.run(batch_pod("vm", kata_handler="kata", resources=resources), handler="kata")
+    node.host.write(vm.cgroup, "cpu.cfs_quota_us", floor)
     assert node.rounds(2).verdicts["cpuSuppression"][:2] == ("Enforced", "FlooredByKata")
-    assert node.tier("cpu.cfs_quota_us") == "50000"
+    assert node.tier("cpu.cfs_quota_us") == floor
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cotenant.api.amount import Amount
 from cotenant.api.topology import Cpu
-from cotenant.policy.protection import burst, cpusets, suppression
+from cotenant.policy.protection import backstop, burst, cpusets, suppression
 from cotenant.policy.protection.facts import room_of
 from cotenant.policy.protection.history import Averages, Series, percentiles
 from cotenant.policy.protection.report import read_collecting
@@ -25,6 +25,14 @@ def test_as_many_cpus_are_chosen_as_asked_for_and_eligible(machine, count, lsr):
     assert chosen <= {cpu.id for cpu in eligible}
 
 
+@given(st.lists(places, min_size=1, max_size=24), st.integers(0, 30), st.sets(st.integers(0, 23)))
+def test_as_many_shared_cpus_are_chosen_and_no_exclusive_one(machine, count, owned):
+    cpus = [Cpu(cpu, *place) for cpu, place in enumerate(machine)]
+    eligible = [cpu for cpu in cpus if cpu.id not in owned]
+    chosen = cpusets.choose_shared_cpus(count, eligible, [cpu for cpu in cpus if cpu.id in owned])
+    assert (len(chosen), chosen & owned) == (min(count, len(eligible)), set())
+
+
 def test_whole_cores_are_taken_from_each_socket_in_turn():
     machine = [Cpu(cpu, core=cpu % 4 % 2, socket=cpu % 4 // 2, node=0) for cpu in range(8)]
     assert cpusets.choose_cpus(5, machine, ()) == {0, 4, 2, 6, 1}
@@ -38,8 +46,29 @@ def test_whole_cores_are_taken_from_each_socket_in_turn():
 )
 def test_the_tiers_quota_keeps_its_floor_and_stays_near_the_allowance(allowed, current, capacity, floor):
     quota = suppression.next_quota_us(allowed=allowed, current_us=current, capacity=capacity, floor_us=floor)
-    assert max(floor, 2000) <= quota < max(allowed * 100, floor, 2000) + capacity
-    assert current is None or quota <= max(current + capacity * 10, floor, 2000)
+    floor = max(floor, 10_000, capacity // 20 * 100)
+    assert floor <= quota < max(allowed * 100, floor) + capacity + 1000
+    assert current is None or quota < max(current + capacity * 10, floor) + 1000
+    assert quota % 1000 == 0
+
+
+@given(st.integers(0, 2**44), st.integers(0, 2**44))
+def test_the_backstop_leaves_eviction_room_to_act_first(threshold, ceiling):
+    at = backstop.marks(threshold=threshold, ceiling=ceiling)
+    assert threshold <= at.hold <= at.brink <= max(ceiling, threshold)
+    assert at.hold >= ceiling * 9 // 10
+
+
+@given(
+    st.builds(backstop.Footprint, *[st.integers(0, 2**40)] * 3),
+    st.integers(-(2**40), 2**40),
+    st.integers(0, 2**30),
+    st.none() | st.integers(0, 2**40),
+)
+def test_a_bound_is_never_below_what_the_pod_has(pod, room, slack, earlier):
+    bound = backstop.bound_bytes(pod, room=room, slack=slack, earlier=earlier)
+    assert pod.charged <= bound <= max(pod.charged, pod.held + max(room, slack)) + 2**20
+    assert bound % 2**16 == 0  # The kernel would round it to pages, and the journal would not know it again.
 
 
 @given(
@@ -127,6 +156,7 @@ def test_status_names_each_configured_kind_of_eviction():
     assert {name: verdict[:2] for name, verdict in found} == {
         "cpuSuppression": ("Enforced", "Cpuset"),
         "BEMemoryEvict": ("Enforced", "Watching"),
+        "memoryBackstop": ("Enforced", "Standby"),
         "MemoryEvict": ("Unsupported", "NotAllowed"),
         "BECPUEvict": ("Unsupported", "InvalidSettings"),
     }

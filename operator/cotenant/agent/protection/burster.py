@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cotenant.agent.inventory import Pod
 from cotenant.agent.protection import metrics
@@ -11,7 +12,7 @@ from cotenant.agent.protection.quotas import quota_us, with_quota
 from cotenant.agent.protection.sampler import Rate
 from cotenant.api import cgroup_files as files
 from cotenant.api.nodeslo_status import Verdict
-from cotenant.linux.cgroups import Cgroups, read
+from cotenant.linux.cgroups import Cgroups, in_safe_order, read
 from cotenant.linux.usage import CgroupUsage
 from cotenant.policy.node.facts import NodeFacts
 from cotenant.policy.protection import burst, status
@@ -35,14 +36,28 @@ class _Container:
     budget: float | None = None
 
 
+class _Quota(NamedTuple):
+    of: _Container
+    text: str
+    original: str
+    """The text under ours."""
+    current: int
+    base: int
+
+
 @dataclass(slots=True)
 class _Pod:
     whole: _Container
     settings: BurstSettings
-    containers: tuple[_Container, ...]
+    containers: tuple[tuple[_Container, ...], ...]
+    """Each one's cgroups, from the top to the one with the tasks."""
     paths: list[str] = field(default_factory=list)
     at_rest: list[str | None] | None = None
     """What those files held when there was last nothing to do, with no quota raised."""
+
+    @property
+    def below(self) -> Iterator[_Container]:
+        return (each for levels in self.containers for each in levels)
 
 
 class Burster:
@@ -57,17 +72,21 @@ class Burster:
         self._containers: set[str] = set()
         self._known: dict[str, _Container] = {}
         self._kept: dict[str, set[str]] = {files.CPU_MAX: {self._tier}, files.CPU_BURST: set()}
-        self._pool = burst.SharedPool(0, frozenset())
+        self._pool = burst.SharedPool.of((), 0)
         self._loads: Series[float] = Series()
         self._ran_at = 0.0
+
+    @property
+    def has_pods(self) -> bool:
+        return bool(self._pods)
 
     def configure(
         self, strategy: BurstSettings, node: NodeFacts, pods: Sequence[Pod], on_host: Sequence[Pod]
     ) -> None:
         earlier, self._known = self._known, {}
-        self._pool = burst.SharedPool.of((pod.facts for pod in pods), node.room.capacity.cpu)
+        self._pool = burst.SharedPool.of([pod.facts for pod in pods], node.room.capacity.cpu)
         self._pods = [each for pod in on_host if (each := self._plan(pod, strategy, node, earlier))]
-        self._containers = {each.cgroup for pod in self._pods for each in pod.containers}
+        self._containers = {levels[-1].cgroup for pod in self._pods for levels in pod.containers}
         self._kept = {
             files.CPU_MAX: {self._tier, *self._cgroups_of([p for p in self._pods if p.settings.by_quota])},
             files.CPU_BURST: set(self._cgroups_of([p for p in self._pods if p.settings.by_kernel])),
@@ -79,7 +98,7 @@ class Burster:
         self.undo()
         load = None
         if self._pods and sample:
-            self._loads.add(now, self._pool.load_percent(sample.node, sample.pods), burst.LOAD_SECONDS)
+            self._loads.add(now, self._pool.load_percent(sample), burst.LOAD_SECONDS)
             loads = self._loads.within(now, burst.LOAD_SECONDS, covering=0)
             load = sum(loads) / len(loads)
         seconds, self._ran_at = now - self._ran_at, now
@@ -92,7 +111,7 @@ class Burster:
                 busy = own or pod.settings.budget_seconds >= 0 or self._is_raised(pod)
                 pod.at_rest = None if busy else texts
                 changes += own
-        self._ledger.apply(changes)
+        self._ledger.apply(in_safe_order(changes))
         metrics.RAISED_QUOTAS.set(
             len(self._containers.intersection(self._ledger.cgroups_with(files.CPU_MAX)))
         )
@@ -124,70 +143,73 @@ class Burster:
             return each
 
         limit_of = {each.name: each.cpu_limit for each in pod.facts.containers}
-        containers = tuple(track(c.cgroup, limit) for c in pod.containers if (limit := limit_of.get(c.name)))
+        containers = tuple(
+            tuple(track(level, limit) for level in self._cgroups.levels(c.cgroup))
+            for c in pod.containers
+            if (limit := limit_of.get(c.name))
+        )
         if not containers:
             return None
         planned = _Pod(track(pod.cgroup, pod.facts.cpu_limit or 0), settings, containers)
-        for each in (planned.whole, *containers):
+        for each in (planned.whole, *planned.below):
             planned.paths += (each.quota_path, each.burst_path) if settings.by_kernel else (each.quota_path,)
         return planned
 
     def _cgroups_of(self, pods: Sequence[_Pod]) -> Iterator[str]:
-        return (each.cgroup for pod in pods for each in (pod.whole, *pod.containers))
+        return (each.cgroup for pod in pods for each in (pod.whole, *pod.below))
 
     def _changes(self, pod: _Pod, load: float | None, now: float, seconds: float) -> list[Change]:
-        """cgroup v1 needs a pod's quota to cover each container's: lower these first, and raise them last."""
         settings, pool = pod.settings, burst.pool_state(load, pod.settings.pool_threshold_percent)
-        first: list[Change] = []
-        last: list[Change] = []
+        changes: list[Change] = []
         raised = bursts = 0
-        for each in pod.containers:
-            if not (found := self._quota(each)):
+        for levels in pod.containers:
+            quotas = list(filter(None, map(self._quota, levels)))
+            if not quotas:
                 continue
-            text, original, current, base = found
+            inner, each = quotas[-1], quotas[-1].of
+            base = min(each.planned_us, *(quota.base for quota in quotas))
             if settings.by_quota:
                 wanted = burst.next_quota_us(
-                    current=current,
-                    base=base,
-                    ceiling=burst.ceiling_us(min(base, each.planned_us), settings.quota_percent),
-                    throttled=each.throttled,
+                    current=inner.current,
+                    base=inner.base,
+                    ceiling=burst.ceiling_us(base, settings.quota_percent),
+                    throttled=any(level.throttled for level in levels),
                     pool=pool,
                     funded=self._is_funded(each, settings, now, seconds),
                 )
-                raised += wanted - base
-                self._set_quota(each, text, wanted, original, first if wanted < current else last)
+                # Each level keeps what it had above the next, such as a runtime's rounding.
+                raised += wanted - inner.base
+                for quota in quotas:
+                    self._set_quota(quota, wanted - inner.base, changes)
             if settings.by_kernel:
-                amount = burst.burst_us(
-                    limit=each.limit, percent=settings.burst_percent, base_us=min(base, each.planned_us)
-                )
+                amount = burst.burst_us(limit=each.limit, percent=settings.burst_percent, base_us=base)
                 bursts += amount
-                self._set_burst(each, amount, first)
-        if found := self._quota(pod.whole):
-            text, original, _, base = found
+                for quota in quotas:
+                    self._set_burst(quota.of, amount, changes)
+        if whole := self._quota(pod.whole):
             if settings.by_quota:
-                self._set_quota(pod.whole, text, base + raised, original, first)
+                self._set_quota(whole, raised, changes)
             if settings.by_kernel:
-                self._set_burst(pod.whole, min(bursts, base, pod.whole.planned_us or base), last)
-        return first + last
+                self._set_burst(
+                    pod.whole, min(bursts, whole.base, pod.whole.planned_us or whole.base), changes
+                )
+        return changes
 
-    def _quota(self, each: _Container) -> tuple[str, str, int, int] | None:
-        """Return the file's text and the one under ours, then both as numbers. None without a quota."""
+    def _quota(self, each: _Container) -> _Quota | None:
         text = read(each.quota_path) or ""
         current = quota_us(text)
         # A resize to the very quota that we have raised it to leaves no trace in the file.
         as_planned = current == each.planned_us
         original = text if as_planned else self._ledger.underlying(each.cgroup, files.CPU_MAX, text)
         base = current if original is text else quota_us(original)
-        return (text, original, current, base) if current and base else None
+        return _Quota(each, text, original, current, base) if current and base else None
 
-    def _set_quota(
-        self, each: _Container, text: str, quota: int, original: str, changes: list[Change]
-    ) -> None:
-        wanted = with_quota(text, quota)
-        if wanted != text:
-            changes.append(Change(each.cgroup, files.CPU_MAX, text, wanted, original))
-        elif text == original and self._ledger.entry(each.cgroup, files.CPU_MAX):
-            self._ledger.forget([(each.cgroup, files.CPU_MAX)])
+    def _set_quota(self, quota: _Quota, raised_us: int, changes: list[Change]) -> None:
+        cgroup, wanted = quota.of.cgroup, with_quota(quota.text, quota.base + raised_us)
+        if wanted != quota.text:
+            changes.append(Change(cgroup, files.CPU_MAX, quota.text, wanted, quota.original))
+        elif quota.text == quota.original and self._ledger.entry(cgroup, files.CPU_MAX):
+            self._ledger.forget([(cgroup, files.CPU_MAX)])
 
     def _set_burst(self, each: _Container, amount: int, changes: list[Change]) -> None:
         if self._has_burst and (text := read(each.burst_path)) and text != str(amount):
@@ -197,14 +219,14 @@ class Burster:
 
     def _note_throttling(self, pod: _Pod) -> bool:
         found = False
-        for each in pod.containers:
+        for each in pod.below:
             earlier, each.throttled_periods = each.throttled_periods, each.usage.throttled_periods()
             each.throttled = earlier is not None and (each.throttled_periods or 0) > earlier
             found |= each.throttled
         return found
 
     def _is_raised(self, pod: _Pod) -> bool:
-        return any(self._ledger.entry(each.cgroup, files.CPU_MAX) for each in (pod.whole, *pod.containers))
+        return any(self._ledger.entry(each.cgroup, files.CPU_MAX) for each in (pod.whole, *pod.below))
 
     def _is_funded(self, each: _Container, settings: BurstSettings, now: float, seconds: float) -> bool:
         if settings.budget_seconds < 0:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cotenant.agent.protection import metrics
+from cotenant.agent.protection.departures import Departures
 from cotenant.api.eviction import MEMORY_KINDS, EvictionKind
 from cotenant.api.objects import Object
 from cotenant.policy.node.facts import PodFacts
@@ -23,8 +24,6 @@ log = logging.getLogger(__name__)
 MEMORY_PAUSE_SECONDS = 4.0
 CPU_PAUSE_SECONDS = 20.0
 REPORT_ONLY_PAUSE_SECONDS = 60.0
-# The usual grace period and some time to spare. A pod's author picks that period, and must not stall evictions.
-LEAVING_SECONDS = 45.0
 
 _REMEMBERED_REQUESTS = 16  # An answer comes within 30 s, and at most one request in 4 s.
 _LARGEST_INTEGER = 2**63 - 1
@@ -40,7 +39,6 @@ class _Node:
     room: Room
     pods: Sequence[PodFacts]
     kinds: Sequence[EvictionKind]
-    be_requests: int
 
 
 class Evictions:
@@ -53,12 +51,10 @@ class Evictions:
         self._episode_ids: dict[EvictionKind, deque[str]] = defaultdict(
             lambda: deque(maxlen=_REMEMBERED_REQUESTS)
         )
-        self._leaving_since: dict[str, float] = {}
+        self._departures = Departures()
 
     def configure(self, strategy: Strategy, room: Room, pods: Sequence[PodFacts]) -> None:
-        self._node = _Node(
-            strategy, room, pods, eviction.working_kinds(strategy.threshold), eviction.be_requests(pods)
-        )
+        self._node = _Node(strategy, room, pods, eviction.working_kinds(strategy.threshold))
 
     def run(
         self, sample: Sample | None, be_limit: int | None, now: float, short_ids: Collection[str]
@@ -74,7 +70,7 @@ class Evictions:
             pods=node.pods,
             sample=sample,
             cpu=self._cpu_figures(node, sample, be_limit, now),
-            lingering=self._lingering(node.pods, now),
+            lingering=self._departures.lingering(node.pods, now),
         )
         # Two kinds that each free the whole amount would free it twice, so the later waits for the earlier.
         served: set[bool] = set()
@@ -94,11 +90,6 @@ class Evictions:
                 served.add(of_memory)
         return list(self._requests.values())
 
-    def _lingering(self, pods: Sequence[PodFacts], now: float) -> frozenset[str]:
-        since = self._leaving_since
-        self._leaving_since = {pod.uid: since.get(pod.uid, now) for pod in pods if pod.standing.leaving}
-        return frozenset(uid for uid, at in self._leaving_since.items() if now - at > LEAVING_SECONDS)
-
     def _pause(self, kind: EvictionKind) -> float:
         if kind not in self._allowed:
             return REPORT_ONLY_PAUSE_SECONDS
@@ -114,7 +105,9 @@ class Evictions:
         ):
             return None
         window = node.strategy.threshold["cpuEvictTimeWindowSeconds"]
-        figures = eviction.CpuFigures(sample.node.cpu, sample.tier_millicores, be_limit, node.be_requests)
+        figures = eviction.cpu_figures(
+            node.pods, sample, tier_use=sample.tier_millicores, tier_limit=be_limit
+        )
         self._cpu.add(now, figures, window)
         points = self._cpu.within(now, window, covering=1 / 3)
         if not points:

@@ -42,7 +42,8 @@ class Ledger:
 
     def cgroups_with(self, name: str) -> list[str]:
         """The deepest come first."""
-        found = [cgroup for cgroup, changes in self._journal.record.adjusted.items() if name in changes]
+        with self._journal.view() as record:
+            found = [cgroup for cgroup, changes in record.adjusted.items() if name in changes]
         return sorted(found, key=lambda cgroup: -cgroup.count("/"))
 
     def underlying(self, cgroup: str, name: str, current: str) -> str:

@@ -13,6 +13,7 @@ BE_MILLICORES = Gauge(
     ["figure"],
 )
 RAISED_QUOTAS = Gauge("cotenant_agent_raised_quotas", "Containers whose CPU quota is above their limit.")
+BACKSTOP_PODS = Gauge("cotenant_agent_backstop_pods", "BE pods whose memory the backstop bounds.")
 EVICTION_REQUESTS = Counter(
     "cotenant_agent_eviction_requests", "Times that the node asked for evictions.", ["kind"]
 )

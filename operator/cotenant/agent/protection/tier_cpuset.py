@@ -5,17 +5,18 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from cotenant.agent.protection.ledger import Change, Ledger
+from cotenant.agent.protection.node_cpus import NodeCpus
 from cotenant.api import cgroup_files as files
 from cotenant.api.id_list import format_id_list
-from cotenant.api.topology import Cpu
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.cpu_manager import Checkpoint
 from cotenant.linux.topology import cpu_ids
-from cotenant.policy.protection.cpusets import choose_cpus, cpu_count
+from cotenant.policy.protection.cpusets import choose_cpus, choose_shared_cpus, cpu_count
 
 MAX_CGROUPS_IN_TIER = 16384
 
 _choose = lru_cache(maxsize=8)(choose_cpus)
+_choose_shared = lru_cache(maxsize=8)(choose_shared_cpus)
 
 
 class TierCpuset:
@@ -41,25 +42,23 @@ class TierCpuset:
         return kubelet.policy_name == "static" if kubelet else self._v1
 
     def limit(
-        self,
-        allowed: int,
-        *,
-        cpus: Sequence[Cpu],
-        barred: Collection[int],
-        lsr_cpus: frozenset[int],
-        kubelet: Checkpoint | None,
+        self, allowed: int, *, cpus: NodeCpus, barred: Collection[int], lsr_cpus: frozenset[int]
     ) -> int:
         """Return how many CPUs BE pods now have, or 0 if none is eligible."""
+        online, kubelet, exclusive = cpus
         by_container = self.by_container(kubelet)
         pool = cpu_ids(kubelet.default_cpu_set if kubelet else None) or cpu_ids(self._all_cpus())
-        eligible = tuple(cpu for cpu in cpus if cpu.id in pool and cpu.id not in barred)
+        eligible = tuple(cpu for cpu in online if cpu.id in pool and cpu.id not in barred)
         if not eligible:
             self.undo()
             return 0
         current = self._cgroups.read(self._tier, files.CPUSET) or ""
         had = self._count if by_container else len(cpu_ids(current))
-        count = cpu_count(allowed=allowed, current=had or len(cpus), all_cpus=len(cpus))
-        chosen = _choose(count, eligible, lsr_cpus)
+        count = cpu_count(allowed=allowed, current=had or len(online), all_cpus=len(online))
+        if exclusive is None:
+            chosen = _choose(count, eligible, lsr_cpus)
+        else:
+            chosen = _choose_shared(count, eligible, tuple(cpu for cpu in online if cpu.id in exclusive))
         self._count = len(chosen)
         if by_container:
             self._narrow_containers(format_id_list(chosen))
@@ -67,7 +66,7 @@ class TierCpuset:
             self._undo([each for each in self._ledger.cgroups_with(files.CPUSET) if each != self._tier])
             # Cpusets below may be the kubelet's, unless its policy is known.
             self._set_tier(current, format_id_list(chosen), reach_down=kubelet is not None)
-        return len(cpus) if (self._tier, files.CPUSET) in self._ledger.refused else len(chosen)
+        return len(online) if (self._tier, files.CPUSET) in self._ledger.refused else len(chosen)
 
     def lift(self, kubelet: Checkpoint | None) -> None:
         """Widen the tier, also if it was not we who narrowed it, as the other policy needs."""
@@ -96,7 +95,9 @@ class TierCpuset:
 
     def _narrow_containers(self, wanted: str) -> None:
         pods = self._cgroups.children(self._tier, files.CPUSET)
-        containers = {each for pod in pods for each in self._cgroups.children(pod, files.CPUSET)}
+        containers = {
+            self._innermost(each) for pod in pods for each in self._cgroups.children(pod, files.CPUSET)
+        }
         self._undo([each for each in self._ledger.cgroups_with(files.CPUSET) if each not in containers])
         changes = []
         for cgroup in containers:
@@ -106,6 +107,13 @@ class TierCpuset:
                 original = self._ledger.underlying(cgroup, files.CPUSET, current)
                 changes.append(Change(cgroup, files.CPUSET, current, wanted, original))
         self._ledger.apply(changes, self._write)
+
+    def _innermost(self, container: str) -> str:
+        """The runtime writes the kubelet's cpuset there, and cgroup v1 would refuse that under a narrow parent."""
+        inner = self._cgroups.levels(container)[-1]
+        return (
+            inner if inner == container or self._cgroups.read(inner, files.CPUSET) is not None else container
+        )
 
     def _write(self, change: Change) -> None:
         """cgroup v1 needs each parent to cover its children at every moment."""

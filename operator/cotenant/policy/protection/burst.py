@@ -1,17 +1,18 @@
 """How far a container may exceed its CPU limit: by the kernel's burst allowance, and by a raised quota."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
 from typing import Self
 
 from cotenant.api import cgroup_files as files
-from cotenant.api.amount import Amount
 from cotenant.policy.batch import cfs_quota_us
 from cotenant.policy.node.facts import NodeFacts, PodFacts
 from cotenant.policy.node.limits import LARGEST_QUOTA_US, cpu_max, is_normalized
+from cotenant.policy.protection.sample import Sample
 from cotenant.policy.protection.settings import BurstSettings, burst_overlay
+from cotenant.policy.protection.suppression import best_effort_uids
 from cotenant.policy.qos import QoS, declared_qos
 
 LOAD_SECONDS = 5.0
@@ -31,18 +32,31 @@ class Pool(Enum):
 
 @dataclass(frozen=True, slots=True)
 class SharedPool:
-    millicores: int
-    outsiders: frozenset[str]
+    capacity: int
+    requested: int
+    """By the `owners`, which are the LSE and LSR pods."""
+    owners: frozenset[str]
+    yielding: frozenset[str]
+    """The BE pods in the besteffort tier. One outside it competes as a service does."""
 
     @classmethod
-    def of(cls, pods: Iterable[PodFacts], capacity: int) -> Self:
-        outside = [pod for pod in pods if declared_qos(pod.labels) in _OUTSIDE_THE_POOL]
-        taken = sum(pod.standing.cpu_request for pod in outside if declared_qos(pod.labels) in _OWN_CPUS)
-        return cls(capacity - taken, frozenset(pod.uid for pod in outside))
+    def of(cls, pods: Sequence[PodFacts], capacity: int) -> Self:
+        owners = [pod for pod in pods if declared_qos(pod.labels) in _OWN_CPUS]
+        return cls(
+            capacity,
+            sum(pod.standing.cpu_request for pod in owners),
+            frozenset(pod.uid for pod in owners),
+            best_effort_uids(pod for pod in pods if declared_qos(pod.labels) is QoS.BE),
+        )
 
-    def load_percent(self, node: Amount, pods: Mapping[str, Amount]) -> float:
-        used = node.cpu - sum(pods[uid].cpu for uid in self.outsiders if uid in pods)
-        return used * 100 / self.millicores if self.millicores > 0 else 100.0
+    def load_percent(self, sample: Sample) -> float:
+        def use_of(uids: Iterable[str]) -> int:
+            return sum(sample.pods[uid].cpu for uid in uids if uid in sample.pods)
+
+        # Where the kubelet hands out CPUs, the owners are among those who get them.
+        millicores = self.capacity - max(self.requested, sample.exclusive_millicores)
+        used = sample.node.cpu - use_of(self.yielding) - max(use_of(self.owners), sample.exclusive_use)
+        return used * 100 / millicores if millicores > 0 else 100.0
 
 
 def pod_burst_settings(node: BurstSettings, pod: PodFacts) -> BurstSettings | None:

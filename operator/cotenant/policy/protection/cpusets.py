@@ -31,12 +31,33 @@ def choose_cpus(count: int, eligible: Sequence[Cpu], lsr_cpus: Collection[int]) 
     return frozenset((*_pick(from_pinned, pinned), *_pick(count - from_pinned, others)))
 
 
-def _pick(count: int, pool: Sequence[Cpu]) -> list[int]:
+def choose_shared_cpus(count: int, eligible: Sequence[Cpu], exclusive: Sequence[Cpu]) -> frozenset[int]:
+    """The kubelet hands out the lowest cores first, to the system and then to pods, so start at the other end.
+
+    A CPU whose sibling a pod has to itself comes last, since the two share a core.
+    """
+    owned = set(map(_core, exclusive))
+    first = min((*eligible, *exclusive), key=lambda cpu: cpu.id)
+
+    def rank(cpu: Cpu) -> int:
+        return 2 if _core(cpu) in owned else _core(cpu) == _core(first)
+
+    taken: list[int] = []
+    for turn in range(3):
+        taken += _pick(count - len(taken), [cpu for cpu in eligible if rank(cpu) == turn], order=-1)
+    return frozenset(taken)
+
+
+def _core(cpu: Cpu) -> tuple[int, int, int]:
+    return cpu.node, cpu.socket, cpu.core
+
+
+def _pick(count: int, pool: Sequence[Cpu], *, order: int = 1) -> list[int]:
     """Spread over NUMA nodes and sockets, in whole cores, so that few services get a BE sibling."""
     by_place: dict[tuple[int, int], list[Cpu]] = defaultdict(list)
-    for cpu in sorted(pool, key=lambda cpu: (cpu.core, cpu.id)):
+    for cpu in sorted(pool, key=lambda cpu: (order * cpu.core, order * cpu.id)):
         by_place[cpu.node, cpu.socket].append(cpu)
-    buckets = sorted(by_place.values(), key=lambda bucket: (-len(bucket), bucket[0].id))
+    buckets = sorted(by_place.values(), key=lambda bucket: (-len(bucket), order * bucket[0].id))
     turns = cycle(buckets)
     taken: list[int] = []
     while count - len(taken) >= 2 and any(map(_siblings, buckets)):

@@ -1,7 +1,7 @@
 """When a node needs pods evicted, how much that must free, and which pods go first."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from cotenant.policy.eviction_rules import is_configured, why_spared
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.protection.facts import Room
 from cotenant.policy.protection.sample import Sample
+from cotenant.policy.protection.suppression import not_held
 from cotenant.policy.qos import QoS, declared_qos, priority_value
 
 # For each resource, the kind that takes the least valuable pods comes first.
@@ -25,6 +26,7 @@ KINDS = (
     EvictionKind.CPU,
 )
 
+_BY_USE = (EvictionKind.BE_MEMORY, EvictionKind.MEMORY, EvictionKind.CPU)
 _MIB = 1 << 20
 _DEFAULT_GAP_PERCENT = 2
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
@@ -74,8 +76,24 @@ class _Need(NamedTuple):
     frees: Callable[[PodFacts], int | None]  # None: the pod is not measured.
 
 
-def be_requests(pods: Sequence[PodFacts]) -> int:
-    return sum(pod.standing.lent_requests.get(keys.BATCH_CPU, 0) for pod in pods if _is_be(pod))
+def cpu_figures(pods: Sequence[PodFacts], sample: Sample, *, tier_use: int, tier_limit: int) -> CpuFigures:
+    """A Batch pod outside the tier has what it uses, on top of the tier's limit."""
+    batch = filter(_request_of(keys.BATCH_CPU), not_held(pods))
+    outside = sum(sample.pods[pod.uid].cpu for pod in batch if pod.uid in sample.pods)
+    return CpuFigures(sample.node.cpu, tier_use + outside, tier_limit + outside, _be_requests(pods))
+
+
+def awaited(
+    pods: Iterable[PodFacts], threshold: Mapping[str, Any], lingering: Collection[str]
+) -> list[PodFacts]:
+    """Return the terminating pods that will make room. One kind's victim does so for the others too."""
+    return [
+        pod
+        for pod in pods
+        if pod.standing.leaving
+        and pod.uid not in lingering
+        and (is_be(pod) or any(may_take(kind, threshold, pod) for kind in working_kinds(threshold)))
+    ]
 
 
 def settings_problem(kind: EvictionKind, threshold: Mapping[str, Any]) -> str | None:
@@ -101,13 +119,20 @@ def working_kinds(threshold: Mapping[str, Any]) -> list[EvictionKind]:
 def demand(kind: EvictionKind, scene: Scene) -> Demand | None:
     """Return what one of the `working_kinds` asks for, if it has both a cause and a pod to take."""
     for need in _needs(kind, scene):
-        takeable = [pod for pod in scene.pods if _may_take(kind, scene.threshold, pod)]
-        # Without this, each request during a victim's grace period would take one more.
-        leaving = {pod.uid: pod for pod in scene.pods if pod.standing.leaving and _is_evictable(scene, pod)}
-        awaited = (pod for uid, pod in leaving.items() if uid not in scene.lingering)
-        amount = need.amount - sum(need.frees(pod) or 0 for pod in awaited)
-        staying = [pod for pod in takeable if pod.uid not in leaving]
-        candidates = _ranked(kind, staying, need, scene.sample)[:MAX_CANDIDATES]
+        # Without this, each request during a victim's grace period would take one more. Only a shortage of
+        # the real thing cannot wait for a slow one.
+        leaving = awaited(scene.pods, scene.threshold, scene.lingering if kind in _BY_USE else ())
+        amount = need.amount - sum(
+            _guess(pod, need)
+            if kind is EvictionKind.BE_MEMORY and pod.uid in scene.sample.unmeasured
+            else need.frees(pod) or 0
+            for pod in leaving
+        )
+        staying = [p for p in scene.pods if not p.standing.leaving and may_take(kind, scene.threshold, p)]
+        candidates = _ranked(kind, staying, need, scene.sample)
+        if kind is EvictionKind.BE_CPU:  # The others take the largest first.
+            candidates = _without_needless(candidates, amount)
+        del candidates[MAX_CANDIDATES:]
         if amount > 0 and candidates:
             return Demand(kind=kind, amount=amount, message=need.message, candidates=candidates)
     return None
@@ -145,7 +170,7 @@ def _by_requests(kind: EvictionKind, scene: Scene, *resources: str) -> Iterator[
     upper, lower = _marks(kind, scene.threshold)
     for resource in resources:
         requested = sum(map(_request_of(resource), scene.pods))
-        # A resource that is gone or zero says that nothing is known: a kubelet wipes it when it starts.
+        # A resource that is gone or zero is withheld from new pods, and says nothing of those that run.
         if (offered := scene.room.lent.get(resource)) and requested * 100 > offered * upper:
             yield _Need(
                 requested - offered * lower // 100,
@@ -161,7 +186,8 @@ def _by_satisfaction(scene: Scene, figures: CpuFigures) -> _Need | None:
         limit = scene.room.lent.get(keys.BATCH_CPU, 0)
     lower, upper = _satisfaction_marks(threshold)
     hungry = limit < 1000 or figures.be_use * 100 >= limit * threshold["cpuEvictBEUsageThresholdPercent"]
-    if limit <= 0 or not hungry or limit * 100 > requests * lower:
+    staying = requests - _be_requests(pod for pod in scene.pods if pod.standing.leaving)
+    if limit <= 0 or not hungry or limit * 100 > staying * lower:
         return None
     return _Need(
         requests * upper // 100 - limit,
@@ -187,10 +213,28 @@ def _ranked(
     # A pod that frees nothing would die in vain. Only a BE pod is taken on the guess that it holds memory.
     useful = [p for p in pods if need.frees(p) or (kind is EvictionKind.BE_MEMORY and need.frees(p) is None)]
     by_name = sorted(useful, key=lambda pod: (pod.name, pod.namespace), reverse=True)
-    return [(pod, need.frees(pod) or 0) for pod in sorted(by_name, key=rank)]
+    return [(pod, need.frees(pod) or _guess(pod, need)) for pod in sorted(by_name, key=rank)]
 
 
-def _may_take(kind: EvictionKind, threshold: Mapping[str, Any], pod: PodFacts) -> bool:
+def _guess(pod: PodFacts, need: _Need) -> int:
+    """Return the memory of a pod that is not measured. With 0, every such pod would go at once."""
+    return pod.standing.lent_requests.get(keys.BATCH_MEMORY) or need.amount
+
+
+def _without_needless(candidates: list[tuple[PodFacts, int]], amount: int) -> list[tuple[PodFacts, int]]:
+    """Move behind the victims those that a larger one of their own priority makes needless."""
+    totals = enumerate(accumulate(frees for _, frees in candidates))
+    last, freed = next(((place, total) for place, total in totals if total >= amount), (0, 0))
+    going, spared = candidates[: last + 1], list[tuple[PodFacts, int]]()
+    for place in reversed(range(last)):
+        pod, frees = candidates[place]
+        if pod.standing.priority == candidates[last][0].standing.priority and freed - frees >= amount:
+            spared.insert(0, going.pop(place))
+            freed -= frees
+    return going + spared + candidates[last + 1 :]
+
+
+def may_take(kind: EvictionKind, threshold: Mapping[str, Any], pod: PodFacts) -> bool:
     standing = pod.standing
     return pod.from_spec and not why_spared(
         kind,
@@ -202,15 +246,12 @@ def _may_take(kind: EvictionKind, threshold: Mapping[str, Any], pod: PodFacts) -
     )
 
 
-def _is_evictable(scene: Scene, pod: PodFacts) -> bool:
-    """By any kind: one kind's victim makes room for the others too."""
-    return _is_be(pod) or any(
-        _may_take(kind, scene.threshold, pod) for kind in working_kinds(scene.threshold)
-    )
-
-
-def _is_be(pod: PodFacts) -> bool:
+def is_be(pod: PodFacts) -> bool:
     return declared_qos(pod.labels) is QoS.BE
+
+
+def _be_requests(pods: Iterable[PodFacts]) -> int:
+    return sum(map(_request_of(keys.BATCH_CPU), filter(is_be, pods)))
 
 
 def _request_of(resource: str) -> Callable[[PodFacts], int]:

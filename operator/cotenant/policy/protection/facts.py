@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 import msgspec
 
 from cotenant.api import keys
-from cotenant.api.amount import Amount, parse_amount, whole
+from cotenant.api.amount import Amount, parse_amount
 from cotenant.api.batch_spec import BatchSpec
 from cotenant.api.errors import InvalidField
 from cotenant.api.id_list import parse_id_list
 from cotenant.api.lending_annotations import HIGHEST_CPU, Reservation, parse_reservation, read_node_annotation
 from cotenant.api.objects import Object, annotations_of, labels_of
+from cotenant.api.offer_note import offered
 from cotenant.api.schema import Model
 from cotenant.policy import eviction_rules
-from cotenant.policy.batch import pod_figures
+from cotenant.policy.batch import batch_requests
 from cotenant.policy.protection.settings import BurstAnnotation, read_burst_annotation
 from cotenant.policy.requests import pod_requests
 
@@ -48,7 +49,7 @@ class Room:
     reserved_millicores: int = 0
     barred_cpus: frozenset[int] = frozenset()
     lent: Mapping[str, int] = field(default_factory=dict)
-    """The allocatable amount, by batch or mid resource."""
+    """What the manager offers, by batch or mid resource."""
     problem: str | None = None
 
 
@@ -63,7 +64,7 @@ class _ResourceStatus(msgspec.Struct):
 
 def standing_of(pod: Object, batch: BatchSpec) -> Standing:
     spec, labels, annotations = pod.get("spec") or {}, labels_of(pod), annotations_of(pod)
-    requests, figures = pod_requests(spec), pod_figures(batch)
+    requests, figures = pod_requests(spec), batch_requests(batch)
     lent = {keys.BATCH_CPU: figures.cpu_request, keys.BATCH_MEMORY: figures.memory_request}
     lent |= {name: int(requests.get(name, 0)) for name in _MID_RESOURCES}
     cores = requests.get("cpu", 0)
@@ -98,7 +99,7 @@ def room_of(node: Object) -> Room:
         capacity=capacity,
         reserved_millicores=max(capacity.cpu - parse_amount(allocatable).cpu, reservation.amount.cpu),
         barred_cpus=frozenset((*reservation.cpus, *system_cpus)),
-        lent={each: whole(allocatable[each]) for each in keys.LENT_RESOURCES if each in allocatable},
+        lent=offered(node),
         problem=problem,
     )
 

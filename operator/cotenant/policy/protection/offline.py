@@ -23,6 +23,8 @@ class Preview:
     allowance: Sum | None = None
     """None while suppression is off or nothing is measured."""
     demands: tuple[eviction.Demand, ...] = ()
+    limit: int | None = None
+    """The millicores that BE pods get of the allowance."""
 
 
 def counts_page_cache(nodemetric: Object) -> bool:
@@ -50,16 +52,15 @@ def preview_of(
     )
     best_effort = suppression.best_effort_uids(pods)
     allowance = suppression.allowance(strategy, room, sample, best_effort)
-    figures = eviction.CpuFigures(
-        node=sample.node.cpu,
-        be_use=sum(use.cpu for key, use in sample.pods.items() if key in best_effort),
-        be_limit=suppression.settled_millicores(allowance.total, by_quota=strategy.by_quota),
-        be_requests=eviction.be_requests(pods),
+    limit = suppression.settled_millicores(
+        allowance.total, by_quota=strategy.by_quota, capacity=room.capacity.cpu
     )
+    tier_use = sum(use.cpu for key, use in sample.pods.items() if key in best_effort)
+    figures = eviction.cpu_figures(pods, sample, tier_use=tier_use, tier_limit=limit)
     scene = eviction.Scene(
         threshold=strategy.threshold, room=room, pods=pods, sample=sample, cpu=(figures, figures)
     )
     unforeseeable = _BY_MEMORY_USE if counts_page_cache(nodemetric or {}) else ()
     kinds = (kind for kind in eviction.working_kinds(strategy.threshold) if kind not in unforeseeable)
     demands = (eviction.demand(kind, scene) for kind in kinds)
-    return Preview(allowance, tuple(filter(None, demands)))
+    return Preview(allowance, tuple(filter(None, demands)), limit)

@@ -47,7 +47,8 @@ def tier_quota(allowance: Sum | None, context: Context) -> Sequence[Setting]:
     """The cpuset policy needs the node's CPU topology, which no object holds."""
     if allowance is None or not context.settings.protection.by_quota:
         return ()
-    quota = suppression.next_quota_us(allowed=allowance.total, current_us=None, capacity=0)
+    capacity = context.node.room.capacity.cpu
+    quota = suppression.next_quota_us(allowed=allowance.total, current_us=None, capacity=capacity)
     reason = Reason("the BE allowance", Source.NODE_SLO, "resourceUsedThresholdWithBE.cpuSuppressPolicy")
     return (reason.of(files.BESTEFFORT, files.CPU_MAX, files.cpu_max(quota)),)
 
@@ -62,6 +63,9 @@ def kernel_settings(context: Context) -> Iterator[Setting]:
 
 def adjustment_reason(name: str, pod: PodFacts | None, context: Context) -> Reason:
     """Return why a running agent has laid a value over a file of a pod or, with no `pod`, of a tier."""
+    if name == files.MEMORY_MAX:
+        field = "resourceUsedThresholdWithBE.memoryEvictThresholdPercent"
+        return configured("the backstop's bound, while the node is above this", field, context)
     if pod is None or name == files.CPUSET:
         field = "resourceUsedThresholdWithBE.cpuSuppressThresholdPercent"
         return configured("the BE allowance", field, context)

@@ -16,6 +16,13 @@ class Sample:
     applications: Mapping[str, Amount] = field(default_factory=dict)
     tier_millicores: int | None = None
     """The use of the whole besteffort tier."""
+    exclusive_millicores: int = 0
+    """The CPUs that the kubelet has taken out of its shared pool."""
+    exclusive_use: int = 0
+    overhead_millicores: Mapping[str, int] = field(default_factory=dict)
+    """By UID: the part of a Kata pod's use that is outside its cgroup, where no limit reaches it."""
+    unmeasured: frozenset[str] = frozenset()
+    """The UIDs of pods that run, and whose cgroup does not show what they use."""
 
     @property
     def system(self) -> Amount:

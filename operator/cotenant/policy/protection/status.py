@@ -6,13 +6,15 @@ from cotenant.api import kernel_settings as kernel
 from cotenant.api.errors import quoted
 from cotenant.api.nodeslo_status import Verdict
 from cotenant.policy.eviction_rules import is_configured
-from cotenant.policy.protection import eviction, system
+from cotenant.policy.protection import backstop, eviction, system
 from cotenant.policy.protection.facts import Room
 from cotenant.policy.protection.settings import BurstSettings, Strategy
 
 SUPPRESSION = "cpuSuppression"
 BURST = "cpuBurst"
 APPLICATIONS = "hostApplications"
+BACKSTOP = "memoryBackstop"
+POD_USAGE = "podUsage"
 
 APPLIED: Verdict = ("Enforced", "Applied", None)
 NOT_MEASURED: Verdict = (
@@ -50,7 +52,15 @@ KATA_FLOOR: Verdict = (
     "FlooredByKata",
     "On cgroup v1, BE pods keep at least the CPU limit of the largest Kata pod; use cgroup v2 or the cpuset policy.",
 )
+HOLDING: Verdict = (
+    "Enforced",
+    "Holding",
+    "Eviction has not ended the shortage of memory, so BE pods may not grow further and can be OOM-killed. "
+    "Check the manager, and the NodeMetric's evictionAnswers.",
+)
+FAILED: Verdict = ("Conflict", "InternalError", "The agent has failed at this; its log has the cause.")
 
+_NAMES_SHOWN = 5
 _MOUNT = "the chart value agent.mountKernelSettings"
 
 
@@ -65,6 +75,8 @@ def asked_for(
     if strategy.applications:
         yield APPLICATIONS, ("Enforced", "Measured", None)
     yield from _evictions(strategy, eviction_kinds)
+    if backstop.is_on(strategy.threshold, eviction_kinds):
+        yield BACKSTOP, ("Enforced", "Standby", None)
     skipped = system.plan_system(strategy.system, room.capacity.memory).skipped
     for field in strategy.system:
         if field not in system.FIELDS:
@@ -88,12 +100,35 @@ def burst_verdict(asked: Collection[BurstSettings], *, kernel_has_burst: bool) -
 
 
 def not_found(applications: Sequence[str]) -> Verdict:
-    names = ", ".join(map(quoted, applications[:5]))
     return (
         "Unsupported",
         "CgroupNotFound",
-        f"The use of {names} counts as the system's; check its cgroupPath.",
+        f"The use of {_some(applications)} counts as the system's; check its cgroupPath.",
     )
+
+
+def not_held(pods: Sequence[str]) -> Verdict:
+    return (
+        "Enforced",
+        "BEPodsNotHeld",
+        f"The use of {_some(pods)} counts as that of services and is not limited: "
+        "a BE pod is held only if it has no ordinary cpu or memory.",
+    )
+
+
+def pods_not_measured(pods: Sequence[str]) -> Verdict:
+    return (
+        "Unsupported",
+        "NotMeasured",
+        f"The use of {_some(pods)} counts as the system's, since the VM is outside the pod's cgroup; "
+        "set Kata's sandbox_cgroup_only to true.",
+    )
+
+
+def combined(*verdicts: Verdict | None) -> Verdict | None:
+    """The first gives state and reason, and all give their messages."""
+    given = list(filter(None, verdicts))
+    return (given[0][0], given[0][1], " ".join(each[2] for each in given if each[2])) if given else None
 
 
 def no_such_setting(setting: str) -> Verdict:
@@ -109,6 +144,11 @@ def not_mounted(setting: str) -> Verdict:
 
 def refused(name: str, cause: str) -> Verdict:
     return "Conflict", "WriteRefused", f"The kernel refuses {name}: {cause}."
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(map(quoted, names[:_NAMES_SHOWN])) + (f" and {more} more" if more > 0 else "")
 
 
 def _evictions(strategy: Strategy, allowed: Collection[str]) -> Iterator[tuple[str, Verdict]]:

@@ -2,28 +2,32 @@
 
 from collections.abc import Collection, Iterable
 
-from cotenant.api import keys
-from cotenant.api.cgroup_files import CFS_PERIOD_US
+from cotenant.api import cgroup_files as files
 from cotenant.policy.batch import cfs_quota_us
 from cotenant.policy.capacity import Sum, Term
 from cotenant.policy.node.facts import PodFacts
-from cotenant.policy.node.limits import whole_pod
+from cotenant.policy.node.plan import PodPlan
 from cotenant.policy.protection.facts import Room
 from cotenant.policy.protection.sample import Sample
 from cotenant.policy.protection.settings import Strategy
-from cotenant.policy.qos import KubeClass, QoS
+from cotenant.policy.qos import KubeClass, QoS, declared_qos
 
-FLOOR_QUOTA_US = 2000  # A fully starved task can hold a lock that a service needs.
+# The kernel hands quota to a CPU in slices of 5 ms. With less than one slice a period for each CPU, tasks wait for
+# many periods: they cannot exit, and can hold a lock that a service needs.
+FLOOR_PERCENT = 5
+LOWEST_FLOOR_MILLICORES = 100
 FEWEST_CPUS = 2
 GROWTH_PERCENT = 10
 
 
 def best_effort_uids(pods: Iterable[PodFacts]) -> frozenset[str]:
-    return frozenset(
-        pod.uid
-        for pod in pods
-        if pod.kube_class == KubeClass.BEST_EFFORT or pod.labels.get(keys.QOS_CLASS) == QoS.BE
-    )
+    """Return the pods that the tier's limit holds. The use of every other is load, whatever its label."""
+    return frozenset(pod.uid for pod in pods if pod.kube_class == KubeClass.BEST_EFFORT)
+
+
+def not_held(pods: Iterable[PodFacts]) -> list[PodFacts]:
+    """Return the pods that are labelled BE, but that the kubelet has put outside the tier."""
+    return [p for p in pods if declared_qos(p.labels) is QoS.BE and p.kube_class != KubeClass.BEST_EFFORT]
 
 
 def allowance(strategy: Strategy, room: Room, sample: Sample, best_effort: Collection[str]) -> Sum:
@@ -39,36 +43,44 @@ def allowance(strategy: Strategy, room: Room, sample: Sample, best_effort: Colle
     ]
     if applications := sum(use.cpu for name, use in sample.applications.items() if name not in yielding):
         terms.append(Term("use of host applications that are not BE", -applications))
+    if overhead := sum(use for uid, use in sample.overhead_millicores.items() if uid in best_effort):
+        terms.append(Term("use of Kata VMs outside their pods", -overhead))
+    if (idle := sample.exclusive_millicores * percent // 100 - sample.exclusive_use) > 0:
+        terms.append(Term("room on CPUs that pods have to themselves", -idle))
     least = strategy.threshold.get("cpuSuppressMinPercent")
     if least is not None and (lacking := room.capacity.cpu * least // 100 - Sum(tuple(terms)).total) > 0:
         terms.append(Term(f"raised to cpuSuppressMinPercent {least}", lacking))
     return Sum(tuple(terms))
 
 
-def settled_millicores(allowed: int, *, by_quota: bool) -> int:
+def floor_millicores(capacity: int) -> int:
+    return max(capacity * FLOOR_PERCENT // 100, LOWEST_FLOOR_MILLICORES)
+
+
+def settled_millicores(allowed: int, *, by_quota: bool, capacity: int = 0) -> int:
     """Return what BE pods get of an allowance that lasts."""
     if by_quota:
-        return max(allowed, millicores_of(FLOOR_QUOTA_US))
+        return max(allowed, floor_millicores(capacity))
     return max(-(-allowed // 1000), FEWEST_CPUS) * 1000
 
 
 def millicores_of(quota_us: int) -> int:
-    return quota_us * 1000 // CFS_PERIOD_US
+    return quota_us * 1000 // files.CFS_PERIOD_US
 
 
 def next_quota_us(*, allowed: int, current_us: int | None, capacity: int, floor_us: int = 0) -> int:
     """Return the tier's quota after one round. `allowed` and `capacity` are millicores, and None is no quota."""
-    floor_us = max(floor_us, FLOOR_QUOTA_US)
-    wanted = max(cfs_quota_us(allowed), floor_us)
-    if current_us is None or wanted == floor_us:
-        return wanted
-    whole_us = cfs_quota_us(capacity)
-    if abs(wanted - current_us) < whole_us // 100:
-        return max(current_us, floor_us)
-    return max(min(wanted, current_us + whole_us * GROWTH_PERCENT // 100), floor_us)
+    floor_us = max(floor_us, cfs_quota_us(floor_millicores(capacity)))
+    wanted, whole_us = max(cfs_quota_us(allowed), floor_us), cfs_quota_us(capacity)
+    if current_us is not None and wanted != floor_us:
+        is_near = abs(wanted - current_us) < whole_us // 100
+        wanted = current_us if is_near else min(wanted, current_us + whole_us * GROWTH_PERCENT // 100)
+    # systemd keeps whole percents of a CPU, and would write another value than ours.
+    return files.rounded_quota_us(max(wanted, floor_us))
 
 
-def largest_quota_us(pods: Iterable[PodFacts]) -> int:
-    """cgroup v1 refuses a tier less than any pod in it has, and Kata pods keep their quota."""
-    limits = (whole_pod(pod.batch).cpu_limit for pod in pods if pod.batch.containers)
-    return max(map(cfs_quota_us, filter(None, limits)), default=0)
+def largest_quota_us(plans: Iterable[PodPlan]) -> int:
+    """cgroup v1 refuses a tier less than any cgroup in it has, and Kata pods keep their quota."""
+    cgroups = (each for plan in plans for each in (plan.pod, *plan.containers.values()))
+    quotas = (files.number(each.values.get(files.CPU_MAX, files.UNLIMITED).split()[0]) for each in cgroups)
+    return max((0, *quotas))
