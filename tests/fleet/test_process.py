@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from cotenant.api.conditions import find_condition
+from cotenant.policy.member_overview import overview
 from tests.fleet.members import add_pod, join, put_secret, status_of, wait_for, wait_for_recount
 from tests.support import objects
 from tests.support.cluster import Refused
@@ -149,7 +151,56 @@ def test_a_kubeconfig_that_is_missing_refused_mended_and_withdrawn(hub, member, 
     assert (ready["status"], ready["observedGeneration"]) == ("True", 2)
 
     hub.delete("Secret", "mended", namespace=hub.namespace)
-    assert wait_for(hub, "east", Ready="False/SecretNotFound", Stale="True")["podSummary"]["total"] == 1
+    assert wait_for(hub, "east", Stale="True/SecretNotFound")["podSummary"]["total"] == 1
+
+
+def test_a_secret_that_is_replaced_shows_as_stale_and_costs_no_list(hub, member, processes, history):
+    join(hub, "east", member.kubeconfig.read_text())
+    fleet = processes.start("fleet")
+    wait_for(hub, "east", Ready="True", Stale="False")
+
+    hub.delete("Secret", "east", namespace=hub.namespace)
+    wait_for(hub, "east", Stale="True/SecretNotFound")
+    put_secret(hub, "east", "{")
+    wait_for(hub, "east", Stale="True/InvalidKubeconfig")
+    add_pod(member, "meanwhile")
+    put_secret(hub, "east", member.kubeconfig.read_text())
+
+    wait_for_recount(hub, "east", member)
+    assert "False" not in {
+        (find_condition(each, "Ready") or {}).get("status") for each in history.statuses["east"]
+    }
+    assert fleet.metric("cotenant_fleet_lists_total", kind="Pod") == 1
+
+
+def test_a_replica_that_stops_marks_its_members_and_leaves_ready_alone(hub, member, processes):
+    names = ["east", "west"]
+    for name in names:
+        join(hub, name, member.kubeconfig.read_text())
+    fleet = processes.start("fleet")
+    before = [wait_for(hub, name, Ready="True", Stale="False")["Ready"] for name in names]
+
+    assert (fleet.stop(), fleet.complaints()) == (0, [])
+
+    assert [wait_for(hub, name, Stale="True/NotWatched")["Ready"] for name in names] == before
+    assert overview(hub.list("MemberCluster"), time.time())["total"]["leftOut"] == names
+
+
+def test_a_fleet_that_may_write_no_status_is_not_ready(hub, member, processes):
+    join(hub, "east", member.kubeconfig.read_text())
+    fleet = processes.start("fleet")
+    wait_for(hub, "east", Stale="False")
+    eventually(lambda: fleet.metric("cotenant_fleet_member_stale") == 0)
+    role = hub.get("ClusterRole", "cotenant-fleet")
+    reading = [rule for rule in role["rules"] if "patch" not in rule["verbs"]]
+
+    hub.patch("ClusterRole", "cotenant-fleet", {"rules": reading})
+    eventually(lambda: add_pod(member, f"p{time.monotonic_ns()}") and "statuses: " in fleet.get("/readyz")[1])
+    assert fleet.metric("cotenant_fleet_member_stale") == 1
+
+    hub.patch("ClusterRole", "cotenant-fleet", {"rules": role["rules"]})
+    wait_for_recount(hub, "east", member)
+    eventually(lambda: fleet.get("/readyz")[0] == 200)
 
 
 def test_a_secret_that_names_another_cluster_replaces_the_figures(hub, member, processes):

@@ -21,6 +21,7 @@ async def test_a_claim_keeps_the_figures_and_shuts_the_last_writer_out(hub):
         assert await new.claim()
         with pytest.raises(TakenOver):
             await old.write({"nodeSummary": {"totalNum": 1}})
+        await old.resign()
         assert new.status == status_of(hub, "east") == {"nodeSummary": {"totalNum": 2}, "watchedBy": "new"}
 
         hub.delete("MemberCluster", "east")

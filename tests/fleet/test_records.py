@@ -5,16 +5,16 @@ from cotenant.fleet.records import POD_DECODER
 from tests.kube import wire
 
 
-def share(*requests, name="p", node="n1", container="main"):
+def share(*requests, name="p", node="n1", container="main", **status):
     containers = [{"name": container, "resources": {"requests": each}} for each in requests]
     pod = {
         "kind": "Pod",
         "metadata": {"name": name, "resourceVersion": "1"},
         "spec": {"containers": containers, "nodeName": node},
-        "status": {"phase": "Running"},
+        "status": {"phase": "Running", **status},
     }
     [(_, _, _, body)], _ = POD_DECODER.events(bytearray(wire.event("ADDED", pod)))
-    return POD_DECODER.record(body)
+    return POD_DECODER.record(body).share
 
 
 def test_pods_that_request_the_same_share_one_record():
@@ -39,6 +39,12 @@ def test_pods_that_request_the_same_share_one_record():
 def test_a_pod_beyond_the_limits_is_counted_without_its_requests(requests):
     record = share(*requests)
     assert (record.counters, record.amounts) == (("pods", "Running", "unread"), (("pods", 1000),))
+
+
+def test_a_status_that_is_not_utf8_spoils_nothing():
+    odd = {"conditions": [{"type": b"\xff", "reason": b"\xff"}], "containerStatuses": [{"name": b"\xff"}]}
+    record = share({"cpu": "1"}, phase=b"\xff", **odd)
+    assert (record.counters, record.amounts) == (("pods", "Unknown"), (("pods", 1000), ("cpu", 1000)))
 
 
 def test_a_memo_computes_once_and_stays_within_its_size():

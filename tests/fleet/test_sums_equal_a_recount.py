@@ -41,11 +41,14 @@ pods = st.fixed_dictionaries(
         ),
     }
 )
-conditions = st.sampled_from([[], *([{"type": "Ready", "status": state}] for state in ("True", "False"))])
+conditions = st.sampled_from(
+    [[], *([{"type": "Ready", "status": state}] for state in ("True", "True", "False"))]
+)
 nodes = st.fixed_dictionaries(
     {
         "kind": st.just("Node"),
         "metadata": st.fixed_dictionaries({"name": names}),
+        "spec": st.fixed_dictionaries({"unschedulable": st.sampled_from([False, False, True])}),
         "status": st.fixed_dictionaries({"allocatable": amounts, "conditions": conditions}),
     }
 )
@@ -94,6 +97,8 @@ async def play(existing, steps, chunk_size):
         for step, count in steps:
             take(member, *step)
             await passes(count)
+            if count:  # Between two summaries, what is schedulable is adjusted and not counted afresh.
+                ledger.summary(informers[1].records)
         member.down, member.cut_after = False, None
         member.requests.clear()
         # An informer has read everything once it asks for what follows the last version.
@@ -104,7 +109,7 @@ async def play(existing, steps, chunk_size):
             ):
                 await passes(1)
     expected = recount(*(list(member.objects[kind].values()) for kind in ("Node", "Pod")))
-    assert by_value(ledger.summary().figures) == expected
+    assert by_value(ledger.summary(informers[1].records).figures) == expected
 
 
 @settings(max_examples=250)

@@ -36,8 +36,11 @@ def encode(obj):
     head = field(1, *_texts(metadata, name=1, namespace=3, uid=5, resourceVersion=6))
     conditions = [_texts(each, type=1, status=2, reason=5) for each in status.get("conditions", ())]
     if obj["kind"] == "Node":
-        return head + field(
-            3, _amounts(2, status.get("allocatable")), *(field(4, *each) for each in conditions)
+        cordon = field(2, b"\x20\x01") if spec.get("unschedulable") else b""
+        return (
+            head
+            + cordon
+            + field(3, _amounts(2, status.get("allocatable")), *(field(4, *each) for each in conditions))
         )
     spec_bytes = field(
         2,

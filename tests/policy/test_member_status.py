@@ -11,6 +11,7 @@ from cotenant.policy.member_status import (
     Reason,
     is_worth_writing,
     next_status,
+    unwatched_status,
 )
 from cotenant.policy.summary import Ledger
 
@@ -54,8 +55,14 @@ def status_after(timeline):
         pytest.param([(0, DOWN), (1, HEALTHY), (30, HEALTHY)], "False", "False", id="figures return first"),
         pytest.param([(0, DOWN), (1, HEALTHY), (31, HEALTHY)], "True", "False", id="30 s of health flip it"),
         pytest.param([(0, HEALTHY), (90, RESTART), (91, DOWN)], "True", "True", id="a restart skips no hold"),
-        pytest.param([(0, HEALTHY), (1, REFUSED)], "False", "True", id="a mistake shows at once"),
-        pytest.param([(0, REFUSED), (1, SYNCING), (2, HEALTHY)], "True", "False", id="and so does its end"),
+        pytest.param(
+            [(0, HEALTHY), (1, REFUSED), (30, REFUSED)], "True", "True", id="a bad Secret is held too"
+        ),
+        pytest.param([(0, HEALTHY), (1, REFUSED), (31, REFUSED)], "False", "True", id="for 30 s"),
+        pytest.param(
+            [(0, HEALTHY), (1, DOWN), (20, SYNCING), (31, DOWN)], "False", "True", id="syncing is no recovery"
+        ),
+        pytest.param([(0, REFUSED), (1, SYNCING), (2, HEALTHY)], "True", "False", id="a mended one is not"),
         pytest.param(
             [(0, DOWN), (5, NEW_KUBECONFIG), (6, HEALTHY)], "True", "False", id="a repair is not held"
         ),
@@ -77,6 +84,22 @@ def test_an_unreachable_member_keeps_its_figures_and_their_time():
     assert stale["lastTransitionTime"] == "1970-01-01T00:00:09Z"
 
 
+@pytest.mark.parametrize("timeline", [[(7, HEALTHY)], [(7, HEALTHY), (8, DOWN)]])
+def test_a_replica_that_leaves_changes_only_stale(timeline):
+    before = status_after(timeline)
+    after = unwatched_status(before, 9)
+    (ready, stale) = after["conditions"]
+    assert after | {"conditions": []} == before | {"conditions": []}
+    assert (ready, ready["status"]) == (before["conditions"][0], "True")
+    assert (stale["status"], stale["reason"], stale["observedGeneration"]) == ("True", "NotWatched", 1)
+
+
+def test_figures_are_never_dated_ahead_after_the_clock_is_set_back():
+    figures = Figures(Ledger().summary(), "", confirmed_at=3600)
+    status = next_status({}, health=HEALTHY, has_held=True, figures=figures, generation=1, now=7)
+    assert status["observedTime"] == "1970-01-01T00:00:07Z"
+
+
 def test_a_members_text_is_short_and_inert():
     status = status_after([(0, Health(Reason.NOT_READY, "\x1b[2J\n" * 5000))])
     assert all(
@@ -90,6 +113,7 @@ def test_a_members_text_is_short_and_inert():
         pytest.param((119, HEALTHY), False, id="a newer time alone can wait"),
         pytest.param((120, HEALTHY), True, id="until the shown one is 20 s old"),
         pytest.param((101, DOWN), True, id="any other change cannot"),
+        pytest.param((50, HEALTHY), True, id="nor can a time that lies ahead"),
     ],
 )
 def test_is_worth_writing(later, expected):

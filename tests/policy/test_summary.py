@@ -1,7 +1,7 @@
 import pytest
 
 from cotenant.policy import summary
-from cotenant.policy.summary import Ledger, node_share, pod_share
+from cotenant.policy.summary import BoundPod, Ledger, Node, node_share, pod_share
 
 
 def figures(*shares):
@@ -45,6 +45,31 @@ def test_a_zero_of_a_node_stays_until_its_last_node_goes():
     assert ledger.summary().figures["resourceSummary"] == {"allocatable": {"hugepages-1Gi": "0"}}
     ledger.change("b", share, None)
     assert ledger.summary().figures["resourceSummary"] == {}
+
+
+def test_the_pods_are_gone_through_only_when_a_node_opens_or_closes():
+    def node(cpu, *, schedulable):
+        return Node(node_share(ready=True, allocatable={"cpu": cpu}), "uid", schedulable)
+
+    def put(key, record):
+        ledger.change(key, records.get(key), record)
+        records[key] = record
+
+    def room():
+        figures = ledger.summary(lambda: passes.append(1) or records.values()).figures["schedulableSummary"]
+        return [figures.get(total, {}).get("cpu") for total in ("allocated", "allocatable")], len(passes)
+
+    ledger, records, passes = Ledger(), {}, []
+    put("open", node(8000, schedulable=True))
+    put("cordoned", node(4000, schedulable=False))
+    assert room() == ([None, "8"], 1)
+    for name, cpu in (("open", 1000), ("cordoned", 2000), ("gone", 4000)):
+        put(f"default/on-{name}", BoundPod(running(cpu=cpu), hash(name)))
+    put("open", node(9000, schedulable=True))
+    put("cordoned", node(5000, schedulable=False))
+    assert room() == (["1", "9"], 1)
+    put("cordoned", node(5000, schedulable=True))
+    assert room() == (["3", "14"], 2)
 
 
 def test_invented_names_do_not_push_out_what_nodes_offer():

@@ -4,6 +4,7 @@ DEFAULT_NAMESPACE = "koordinator-system"
 CONFIG_MAP = "slo-controller-config"
 LAST_GOOD_CONFIG_MAP = "cotenant-last-good-config"
 MANAGER_LEASE = "cotenant-manager"
+CLUSTER_ID = "cotenant.dev/cluster-id"  # On a MemberCluster that `join` has made, and on its Secret.
 FLEET_REPLICA = "cotenant.dev/fleet-replica"  # Labels the Lease of each fleet replica.
 
 # Resources. Batch and mid CPU count milli-cores.

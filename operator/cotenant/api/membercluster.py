@@ -43,6 +43,15 @@ class ResourceSummary(Model):
     """Sum of the requests of unfinished Pods that wait for a Node. `pods` counts them."""
 
 
+class SchedulableSummary(Model):
+    node_num: int = Field(ge=0)
+    """Number of Nodes that are Ready and not cordoned. Taints are not looked at."""
+    allocatable: dict[str, Quantity] | None = None
+    """Sum of the allocatable resources of those Nodes."""
+    allocated: dict[str, Quantity] | None = None
+    """Sum of the requests of the unfinished Pods on those Nodes. `pods` counts them."""
+
+
 class PodSummary(Model):
     total: int = Field(ge=0)
     """Number of Pods in all namespaces."""
@@ -69,8 +78,13 @@ class MemberClusterStatus(Model):
     """Nodes, by readiness."""
     resource_summary: ResourceSummary | None = None
     """What the Nodes offer and the Pods request, by the scheduler's formula."""
+    schedulable_summary: SchedulableSummary | None = None
+    """The same for the Nodes that take new Pods. The room that is left is allocatable less allocated."""
     pod_summary: PodSummary | None = None
     """Pods, by phase."""
+    fingerprints: list[str] | None = None
+    """Digests of the member's address and of a few of its Nodes' UIDs. Members that share one are the same
+    cluster."""
     observed_time: Timestamp | None = None
     """When the figures were last known to be true. It is renewed at least every 30 s while they are."""
     watched_by: str | None = None
@@ -87,6 +101,7 @@ class MemberCluster(Model):
 
 
 _SUMS = ".status.resourceSummary"
+_ROOM = ".status.schedulableSummary"
 _COLUMNS = (
     Column(name="Ready", path='.status.conditions[?(@.type=="Ready")].status'),
     Column(name="Stale", path='.status.conditions[?(@.type=="Stale")].status'),
@@ -95,6 +110,8 @@ _COLUMNS = (
     Column(name="Pods", path=".status.podSummary.total", type="integer"),
     Column(name="CPU", path=f"{_SUMS}.allocatable.cpu", description="Allocatable CPU"),
     Column(name="CPU-Requested", path=f"{_SUMS}.allocated.cpu", description="CPU requested by bound Pods"),
+    Column(name="Schedulable", path=f"{_ROOM}.nodeNum", type="integer", wide=True),
+    Column(name="CPU-Schedulable", path=f"{_ROOM}.allocatable.cpu", wide=True),
     Column(name="Memory", path=f"{_SUMS}.allocatable.memory", wide=True),
     Column(name="Memory-Requested", path=f"{_SUMS}.allocated.memory", wide=True),
     Column(name="Observed", path=".status.observedTime", type="date", description="Age of the figures"),

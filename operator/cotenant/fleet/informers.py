@@ -11,7 +11,7 @@ from cotenant.kube.client import Client
 from cotenant.kube.informer import Informer
 from cotenant.kube.list_gate import ListGate
 from cotenant.kube.resources import NODES, PODS, Resource
-from cotenant.policy.summary import Share
+from cotenant.policy.summary import Record
 
 # The end of each watch confirms the figures, and the start of the next checks the credentials again.
 WATCH_SECONDS = 10
@@ -32,7 +32,7 @@ class MemberNotFound(LookupError):
 class _Connected:
     client: Client
     tasks: asyncio.TaskGroup
-    informers: dict[Resource, Informer[Share]] = field(default_factory=dict)
+    informers: dict[Resource, Informer[Record]] = field(default_factory=dict)
     running: list[asyncio.Task[None]] = field(default_factory=list)
 
 
@@ -55,7 +55,7 @@ class MemberInformers:
                 for task in own.running:
                     task.cancel()
 
-    def get(self, member: str, resource: Resource) -> Informer[Share]:
+    def get(self, member: str, resource: Resource) -> Informer[Record]:
         """Return the member's informer of Nodes or Pods. The first call starts it."""
         connected = self._members.get(member)
         if connected is None:

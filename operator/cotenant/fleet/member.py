@@ -37,7 +37,7 @@ class Member:
         self.observer: Observer | None = None
         self._cluster, self._hub, self._namespace, self._shared = cluster, hub, namespace, shared
         self._generation: int = cluster["metadata"]["generation"]  # Of the spec that the status is about.
-        self._unobserved = SYNCING  # Why there is no observer.
+        self._trouble: Health | None = None  # What is wrong, whatever the observer may say.
         self._observing: asyncio.Task[None] | None = None
         self._hold = Hold()
         self._news, self._secret_news = asyncio.Event(), asyncio.Event()
@@ -58,12 +58,22 @@ class Member:
     async def run(self, delay_seconds: float) -> None:
         """Run until cancelled, or until another replica takes the member."""
         await asyncio.sleep(delay_seconds)
+        try:
+            await self._claim_and_follow()
+        except Exception:
+            # The next look at the Leases starts it afresh, and the other members carry on.
+            log.exception("member failed", extra={"member": self.name})
+        finally:
+            await self.publisher.resign()
+
+    async def _claim_and_follow(self) -> None:
         while not await self.publisher.claim():  # noqa: ASYNC110 - Only trying shows that the hub is back.
             await asyncio.sleep(RETRY_SECONDS)
         try:
             while True:
                 await self._follow_until_failure()
-                self._disconnect(Health(Reason.COLLECTION_FAILED, "an internal error; see the fleet's log"))
+                self._disconnect()
+                self._trouble = Health(Reason.COLLECTION_FAILED, "an internal error; see the fleet's log")
                 await self._review()
                 await asyncio.sleep(RETRY_SECONDS)
         except* TakenOver:
@@ -91,30 +101,32 @@ class Member:
         except NotFound:
             missing = f"Secret {self._namespace}/{reference['name']} does not exist"
             remedy = "create it, or correct spec.kubeconfigSecretRef.name"
-            self._disconnect(Health(Reason.SECRET_NOT_FOUND, f"{missing}; {remedy}"))
+            self._trouble = Health(Reason.SECRET_NOT_FOUND, f"{missing}; {remedy}")
         except InvalidField as error:
-            self._disconnect(Health(Reason.INVALID_KUBECONFIG, str(error)))
+            self._trouble = Health(Reason.INVALID_KUBECONFIG, str(error))
         except ApiError as error:
             # Trouble with the hub is no reason to let go of a member.
             log.warning("Secret not read", extra={"member": self.name, "error": str(error)})
-            self._unobserved = Health(Reason.COLLECTION_FAILED, f"the Secret could not be read: {error}")
+            if not self.observer:
+                self._trouble = Health(Reason.COLLECTION_FAILED, f"the Secret could not be read: {error}")
             asyncio.get_running_loop().call_later(RETRY_SECONDS, self.secret_changed)
         self._generation = cluster["metadata"]["generation"]
         self._news.set()
 
     def _connect(self, connection: Connection, tasks: asyncio.TaskGroup) -> None:
+        self._trouble = None
         if self.observer:
             self._hold.kubeconfig_changed(time.monotonic())
             if self.observer.adopt(connection):
                 return
-        self._disconnect(SYNCING)
+        self._disconnect()
         self.observer = Observer(self.name, connection, self._shared, self._news.set)
         self._observing = tasks.create_task(self.observer.run())
 
-    def _disconnect(self, why: Health) -> None:
+    def _disconnect(self) -> None:
         if self._observing:
             self._observing.cancel()
-        self.observer, self._observing, self._unobserved = None, None, why
+        self.observer = self._observing = None
 
     async def _publish(self) -> NoReturn:
         await asyncio.sleep(WRITE_PAUSE_SECONDS)  # The claim, or the report of a failure, was a write too.
@@ -125,13 +137,17 @@ class Member:
 
     async def _review(self) -> bool:
         """Write the status if that is due, and return whether it was."""
-        health = self.observer.health() if self.observer else self._unobserved
+        health = self._trouble or (self.observer.health() if self.observer else SYNCING)
+        has_held = self._hold.observe(health, time.monotonic())
+        if self._trouble and has_held:
+            # Not before: a Secret that is replaced must not cost a list, which can outlast the hold.
+            self._disconnect()
         now = time.time()
         status = next_status(
             self.publisher.status,
             health=health,
-            has_held=self._hold.observe(health, time.monotonic()),
-            figures=self.observer.figures() if self.observer else None,
+            has_held=has_held,
+            figures=self.observer.figures() if self.observer and not self._trouble else None,
             generation=self._generation,
             now=now,
         )

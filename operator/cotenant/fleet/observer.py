@@ -12,8 +12,9 @@ from cotenant.kube.informer import Informer
 from cotenant.kube.resources import NODES, PODS
 from cotenant.kube.store import TooLarge
 from cotenant.kube.waiting import wait_for_news
+from cotenant.policy.member_identity import fingerprints
 from cotenant.policy.member_status import HEALTHY, SYNCING, Figures, Health
-from cotenant.policy.summary import Ledger, Share
+from cotenant.policy.summary import Ledger, Record
 
 PROBE_SECONDS = 10
 PROBE_SECONDS_WHILE_FAILING = 2
@@ -29,7 +30,7 @@ class Observer:
         self._name, self._shared, self._on_change = name, shared, on_change
         self._client = Client(connection)
         self._ledger = Ledger()
-        self.informers: list[Informer[Share]] = []
+        self.informers: list[Informer[Record]] = []
         self._probed, self._version = SYNCING, ""
         self._probe_due = asyncio.Event()
 
@@ -56,7 +57,10 @@ class Observer:
         if self.health() != HEALTHY:
             return None
         confirmed_at = min(informer.confirmed_at for informer in self.informers)
-        return Figures(self._ledger.summary(), self._version, confirmed_at)
+        _, pods = self.informers
+        summary = self._ledger.summary(pods.records)
+        marks = fingerprints(self._client.connection.access, summary.node_uids)
+        return Figures(summary, self._version, confirmed_at, marks)
 
     async def run(self) -> None:
         async with self._client, self._shared.connected(self._name, self._client):
@@ -66,8 +70,8 @@ class Observer:
                 informer.add_health_handler(self._informer_health_changed)
             await self._probe()
 
-    def _count(self, key: str, old: Share | None, new: Share | None) -> None:
-        if old is not new:
+    def _count(self, key: str, old: Record | None, new: Record | None) -> None:
+        if old != new:
             self._ledger.change(key, old, new)
             self._on_change()
             if new is not None and (excess := self._ledger.excess()):

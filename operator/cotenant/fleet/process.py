@@ -5,6 +5,7 @@ import logging
 import random
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 
 from prometheus_client import REGISTRY
 
@@ -24,6 +25,8 @@ from cotenant.serve.process import Process
 LOOKUP_THREADS = 1024
 # Members that start together do so at random moments, so that a restart floods no one.
 SPREAD_SECONDS_PER_MEMBER, LONGEST_SPREAD_SECONDS = 0.1, 5.0
+
+_ABOUT_ONE_MEMBER = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +76,13 @@ class Fleet:
             log.info("no longer watching member", extra={"member": name})
             self._running.pop(name).cancel()
 
+    def write_problem(self) -> str | None:
+        """Say why no status gets written. A refusal that concerns one member alone is not the process's."""
+        errors = [member.publisher.error for member in self.members.values()]
+        if all(error and error.code not in _ABOUT_ONE_MEMBER for error in errors):
+            return next(map(str, errors), None)
+        return None
+
     def secret_changed(self, key: str, old: object, new: object) -> None:
         for member in self.members.values():
             if key == f"{self._namespace}/{member.secret_name}":
@@ -94,7 +104,10 @@ async def main(process: Process) -> None:
         secrets.add_handler(fleet.secret_changed)
         clusters.add_handler(fleet.cluster_changed)
         process.readiness.update(
-            secrets=secrets.problem, memberclusters=clusters.problem, lease=lambda: replicas.error
+            secrets=secrets.problem,
+            memberclusters=clusters.problem,
+            lease=lambda: replicas.error,
+            statuses=fleet.write_problem,
         )
         tasks.create_task(secrets.run())
         tasks.create_task(clusters.run())

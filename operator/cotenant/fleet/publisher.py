@@ -8,14 +8,17 @@ than all that was written before, even when a write that timed out arrives after
 import asyncio
 import contextlib
 import logging
+import time
 from http import HTTPStatus
 from typing import Literal
 
 from cotenant.api.objects import Object
 from cotenant.kube.client import Client
-from cotenant.kube.errors import ApiError
+from cotenant.kube.errors import ApiError, Conflict
 from cotenant.kube.resources import MEMBER_CLUSTERS
-from cotenant.policy.member_status import is_worth_writing
+from cotenant.policy.member_status import is_worth_writing, unwatched_status
+
+RESIGN_SECONDS = 8  # With the Lease's removal, this is well inside the time that a stop may take.
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +37,14 @@ class Publisher:
         self.status: Object = cluster.get("status") or {}
         # They differ from `status` if the hub prunes a field, and from each other if somebody else writes.
         self._stored = self._seen = self.status
-        self._failing = self._warned = False
+        self.error: ApiError | None = None  # Why the last claim or write has failed.
+        self._claimed = self._warned = False
         self.writes = {"ok": 0, "error": 0}
+
+    @property
+    def reaches_the_hub(self) -> bool:
+        """Whether `status` is ours, and is what the hub shows."""
+        return self._claimed and self.error is None
 
     def saw(self, cluster: Object) -> None:
         self._seen = cluster.get("status") or {}
@@ -43,7 +52,7 @@ class Publisher:
 
     def is_due(self, status: Object, now: float) -> bool:
         return (
-            self._failing
+            self.error is not None
             or self._seen != self._stored
             or is_worth_writing(self._signed(status), self.status, now)
         )
@@ -56,9 +65,10 @@ class Publisher:
                 return False
             unchanged = {"resourceVersion": metadata["resourceVersion"]}
             await self._patch({"metadata": unchanged, "status": self._signed({})}, "merge")
-        except ApiError:
+        except ApiError as error:
+            self._failed(error)
             return False
-        self.status = self._stored
+        self.status, self._claimed = self._stored, True
         return True
 
     async def write(self, status: Object) -> None:
@@ -81,6 +91,26 @@ class Publisher:
             remedy = "apply the MemberCluster CRD of this version"
             log.warning("the hub drops fields of the status", extra={"member": self._name, "remedy": remedy})
 
+    async def resign(self) -> None:
+        """Mark the figures stale, unless the member has gone or has a new replica."""
+        with contextlib.suppress(ApiError, TimeoutError):  # Readers must then tell by their age.
+            async with asyncio.timeout(RESIGN_SECONDS):
+                while self._claimed:
+                    with contextlib.suppress(Conflict):  # A write that we gave up on may still arrive.
+                        await self._mark_unwatched()
+                        self._claimed = False
+
+    async def _mark_unwatched(self) -> None:
+        cluster = await self._hub.get(MEMBER_CLUSTERS, self._name)
+        status = cluster.get("status") or {}
+        if cluster["metadata"]["uid"] == self._uid and status.get("watchedBy") == self._stored.get(
+            "watchedBy"
+        ):
+            unchanged = {"resourceVersion": cluster["metadata"]["resourceVersion"]}
+            await self._send(
+                {"metadata": unchanged, "status": unwatched_status(status, time.time())}, "merge"
+            )
+
     def _signed(self, status: Object) -> Object:
         return status | {"watchedBy": self._replica}
 
@@ -94,25 +124,32 @@ class Publisher:
 
     async def _patch(self, patch: Object | list[Object], kind: Literal["merge", "json"]) -> None:
         try:
-            cluster = await self._hub.patch(
-                MEMBER_CLUSTERS,
-                self._name,
-                patch,
-                kind=kind,
-                subresource="status",
-                field_manager="cotenant-fleet",
-            )
+            cluster = await self._send(patch, kind)
         except ApiError as error:
             self.writes["error"] += 1
-            if not self._failing:
-                log.warning("status not written", extra={"member": self._name, "error": str(error)})
-            self._failing = True
+            self._failed(error)
             await asyncio.sleep(error.retry_after_seconds or 0)
             raise
         self.writes["ok"] += 1
         self._stored = self._seen = cluster.get("status") or {}
-        self._failing = False
+        self.error = None
         self._version = _version_of(cluster)
+
+    async def _send(self, patch: Object | list[Object], kind: Literal["merge", "json"]) -> Object:
+        return await self._hub.patch(
+            MEMBER_CLUSTERS,
+            self._name,
+            patch,
+            kind=kind,
+            subresource="status",
+            field_manager="cotenant-fleet",
+        )
+
+    def _failed(self, error: ApiError) -> None:
+        # A claim that loses a race with the last replica's parting write is no trouble.
+        if not isinstance(error, Conflict) and (self.error is None or isinstance(self.error, Conflict)):
+            log.warning("status not written", extra={"member": self._name, "error": str(error)})
+        self.error = error
 
 
 def _version_of(cluster: Object) -> int:

@@ -14,13 +14,15 @@ from cotenant.api.protobuf import message_classes
 from cotenant.api.quantity import InvalidQuantity, parse_quantity
 from cotenant.fleet.memo import Memo
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
+from cotenant.policy.member_tally import Share
 from cotenant.policy.requests import pod_totals, resized_request
-from cotenant.policy.summary import MILLI, Share, is_resource_name, node_share, pod_share
+from cotenant.policy.summary import MILLI, BoundPod, Node, Record, is_resource_name, node_share, pod_share
 
 # An object beyond these limits is counted, but its resources are left out.
 MAX_SLIM_BYTES = 64 << 10
 MAX_CONTAINERS = 256
 MAX_POD_NAMES = 64
+MAX_UID_CHARS = 36
 MAX_AMOUNT = 2**63 - 1  # What Kubernetes itself can count.
 
 # A resource list is a map on the wire. Left as its entries' bytes, each of them is parsed only once.
@@ -30,6 +32,8 @@ _ENTRY = message_classes(
     {"Entry": {"name": (1, "string"), "amount": (2, "Quantity")}, "Quantity": {"text": (1, "string")}},
 )["Entry"]
 
+# An API server does not check that the texts of a status are UTF-8. As a "string", one that is not would
+# spoil every list that holds it.
 POD = SlimKind(
     "Pod",
     {
@@ -41,17 +45,17 @@ POD = SlimKind(
             "overhead": (32, _RESOURCE_LIST),
             "resources": (40, "Resources"),
         },
-        "Container": {"name": (1, "string"), "resources": (8, "Resources"), "restartPolicy": (24, "string")},
+        "Container": {"name": (1, "bytes"), "resources": (8, "Resources"), "restartPolicy": (24, "string")},
         "Resources": {"requests": (2, _RESOURCE_LIST)},
         "Status": {
-            "phase": (1, "string"),
+            "phase": (1, "bytes"),
             "conditions": (2, "repeated Condition"),
             "containerStatuses": (8, "repeated ContainerStatus"),
             "initContainerStatuses": (10, "repeated ContainerStatus"),
         },
-        "Condition": {"type": (1, "string"), "reason": (5, "string")},
+        "Condition": {"type": (1, "bytes"), "reason": (5, "bytes")},
         "ContainerStatus": {
-            "name": (1, "string"),
+            "name": (1, "bytes"),
             "allocatedResources": (10, _RESOURCE_LIST),
             "resources": (11, "Resources"),
         },
@@ -60,9 +64,11 @@ POD = SlimKind(
 NODE = SlimKind(
     "Node",
     {
-        "Node": {"metadata": (1, "Metadata"), "status": (3, "Status")},
+        "Node": {"metadata": (1, "Metadata"), "spec": (2, "Spec"), "status": (3, "Status")},
+        "Metadata": {"uid": (5, "string")},
+        "Spec": {"unschedulable": (4, "bool")},
         "Status": {"allocatable": (2, _RESOURCE_LIST), "conditions": (4, "repeated Condition")},
-        "Condition": {"type": (1, "string"), "status": (2, "string")},
+        "Condition": {"type": (1, "bytes"), "status": (2, "bytes")},
     },
 )
 
@@ -71,21 +77,22 @@ class _Unreadable(Exception):
     """An object's resources are malformed or beyond the limits."""
 
 
-def _pod_record(pod: Any) -> Share:
+def _pod_record(pod: Any) -> Record:
     pod.ClearField("metadata")
     spec = pod.spec
-    if bound := spec.nodeName:
-        spec.nodeName = "-"  # Only whether there is one matters.
+    if node := spec.nodeName:
+        spec.nodeName = "-"  # The share depends only on whether there is one.
     slim = pod.SerializeToString()
-    if len(slim) > MAX_SLIM_BYTES:
-        return pod_share(phase=pod.status.phase, bound=bool(bound), requests=None)
-    return _pod_shares[slim]
+    share = _pod_shares[slim] if len(slim) <= MAX_SLIM_BYTES else _share_of(pod, None)
+    return BoundPod(share, _node_hashes[node]) if share.total == "allocated" else share
 
 
-def _node_record(node: Any) -> Share:
+def _node_record(node: Any) -> Record:
+    uid = node.metadata.uid[:MAX_UID_CHARS]
     node.ClearField("metadata")
     slim = node.SerializeToString()
-    return _node_shares[slim] if len(slim) <= MAX_SLIM_BYTES else node_share(ready=False, allocatable=None)
+    share = _node_shares[slim] if len(slim) <= MAX_SLIM_BYTES else node_share(ready=False, allocatable=None)
+    return Node(share, uid, schedulable="ready" in share.counters and not node.spec.unschedulable)
 
 
 def _read_pod(slim: bytes) -> Share:
@@ -94,12 +101,17 @@ def _read_pod(slim: bytes) -> Share:
         requests = _pod_requests(pod.spec, pod.status)
     except _Unreadable:
         requests = None
-    return _shared(pod_share(phase=pod.status.phase, bound=bool(pod.spec.nodeName), requests=requests))
+    return _shared(_share_of(pod, requests))
+
+
+def _share_of(pod: Any, requests: dict[str, int] | None) -> Share:
+    phase = pod.status.phase.decode(errors="replace")
+    return pod_share(phase=phase, bound=bool(pod.spec.nodeName), requests=requests)
 
 
 def _read_node(slim: bytes) -> Share:
     status = NODE.messages["Node"].FromString(slim).status
-    ready = any(each.type == "Ready" and each.status == "True" for each in status.conditions)
+    ready = any(each.type == b"Ready" and each.status == b"True" for each in status.conditions)
     try:
         return _shared(node_share(ready=ready, allocatable=_amounts(status.allocatable)))
     except _Unreadable:
@@ -112,7 +124,7 @@ def _pod_requests(spec: Any, status: Any) -> dict[str, int]:
         raise _Unreadable
     resizable = {each.name: each for each in statuses if each.HasField("resources")}
     infeasible = any(
-        each.type == "PodResizePending" and each.reason == "Infeasible" for each in status.conditions
+        each.type == b"PodResizePending" and each.reason == b"Infeasible" for each in status.conditions
     )
 
     def request(container: Any, *, runs_on: bool) -> dict[str, int]:
@@ -161,6 +173,7 @@ def _shared(share: Share) -> Share:
 _entries = Memo(_read_entry, size_of=len, max_bytes=256 << 10)
 _pod_shares = Memo(_read_pod, size_of=len, max_bytes=2 << 20)
 _node_shares = Memo(_read_node, size_of=len, max_bytes=1 << 20)
+_node_hashes: Memo[str, int] = Memo(hash, size_of=len, max_bytes=2 << 20)  # So that a Node's pods share one.
 _shares: Memo[Any, Share] = Memo(
     lambda fields: Share(*fields), size_of=lambda fields: Share(*fields).size_bytes, max_bytes=512 << 10
 )

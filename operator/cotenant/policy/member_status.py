@@ -1,6 +1,7 @@
 """What a MemberCluster's status should say. Times are in seconds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -20,9 +21,10 @@ class Reason(StrEnum):
     COLLECTION_FAILED = "StatusCollectionFailed"
     SECRET_NOT_FOUND = "SecretNotFound"
     INVALID_KUBECONFIG = "InvalidKubeconfig"
+    NOT_WATCHED = "NotWatched"
 
 
-# These are no passing disturbance: they begin and end with somebody's edit.
+# These end with somebody's edit, so a member that then works has not just had a lucky moment.
 _MISTAKES = (Reason.SECRET_NOT_FOUND, Reason.INVALID_KUBECONFIG)
 
 
@@ -38,6 +40,9 @@ class Health:
 
 HEALTHY = Health(Reason.READY, "the member is healthy, and its Nodes and Pods are watched")
 SYNCING = Health(Reason.SYNCING, "the member's Nodes and Pods are being listed")
+NOT_WATCHED = Health(
+    Reason.NOT_WATCHED, "its replica has stopped watching it; see that the fleet process runs"
+)
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,14 @@ class Figures:
     summary: Summary
     kubernetes_version: str
     confirmed_at: float
+    fingerprints: Sequence[str] = ()
 
 
 class Hold:
     """Tells when a result has lasted long enough to flip Ready, so that a blip either way doesn't."""
 
     def __init__(self) -> None:
-        self._ready: bool | None = None
+        self._healthy: bool | None = None
         self._since = 0.0
         self._repaired_at = -math.inf
 
@@ -60,9 +66,10 @@ class Hold:
         self._repaired_at = now
 
     def observe(self, health: Health, now: float) -> bool:
-        if health.ready != self._ready:
-            self._ready, self._since = health.ready, now
-        repaired = health.ready is True and self._since - self._repaired_at < HOLD_SECONDS
+        # Syncing and failing count as one, or a member that does them by turns would stay Ready for ever.
+        if (healthy := health.ready is True) != self._healthy:
+            self._healthy, self._since = healthy, now
+        repaired = healthy and self._since - self._repaired_at < HOLD_SECONDS
         return repaired or now - self._since >= HOLD_SECONDS
 
 
@@ -73,12 +80,13 @@ def next_status(
     conditions = [_ready(previous, health, has_held, now)]
     if figures is None:
         status = dict(previous)
-        age = f"are from {previous['observedTime']}" if "observedTime" in previous else "are not known yet"
-        message = f"the figures {age}: {health.message}"
-        conditions.append(condition("Stale", True, health.reason.value, message, previous=previous, now=now))
+        conditions.append(_stale(previous, health, now))
         incomplete = find_condition(previous, "Incomplete")
     else:
-        status = {**figures.summary.figures, "observedTime": timestamp(figures.confirmed_at)}
+        # Our clock may have been set back since they were confirmed.
+        status = {**figures.summary.figures, "observedTime": timestamp(min(figures.confirmed_at, now))}
+        if figures.fingerprints:
+            status["fingerprints"] = list(figures.fingerprints)
         if version := figures.kubernetes_version or previous.get("kubernetesVersion"):
             status["kubernetesVersion"] = version
         message = "the figures follow the member"
@@ -88,12 +96,27 @@ def next_status(
     return status | {"conditions": [{**each, "observedGeneration": generation} for each in conditions]}
 
 
+def unwatched_status(previous: Object, now: float) -> Object:
+    """Return the status to leave behind. Ready stays, since a restart says nothing about the member."""
+    before = find_condition(previous, "Stale") or {}
+    stale = before | _stale(previous, NOT_WATCHED, now)
+    conditions = [stale if each is before else each for each in previous.get("conditions") or ()]
+    return previous | {"conditions": conditions if before else [*conditions, stale]}
+
+
 def is_worth_writing(status: Object, previous: Object, now: float) -> bool:
-    """A newer `observedTime` alone is worth a write only when the one on show is getting old."""
+    """A newer `observedTime` alone is worth a write only when the one on show is getting old, or is ahead."""
     if status == previous:
         return False
     shown = previous.get("observedTime", "")
-    return status | {"observedTime": shown} != previous or shown <= timestamp(now - RENEW_SECONDS)
+    is_recent = timestamp(now - RENEW_SECONDS) < shown <= timestamp(now)
+    return status | {"observedTime": shown} != previous or not is_recent
+
+
+def _stale(previous: Object, health: Health, now: float) -> Object:
+    age = f"are from {previous['observedTime']}" if "observedTime" in previous else "are not known yet"
+    message = f"the figures {age}: {health.message}"
+    return condition("Stale", True, health.reason.value, message, previous=previous, now=now)
 
 
 def _ready(previous: Object, health: Health, has_held: bool, now: float) -> Object:
@@ -102,7 +125,6 @@ def _ready(previous: Object, health: Health, has_held: bool, now: float) -> Obje
         before is not None
         and before.get("status") not in ("Unknown", str(health.ready))
         and before.get("reason") not in _MISTAKES
-        and health.reason not in _MISTAKES
         and not has_held
     ):
         return before

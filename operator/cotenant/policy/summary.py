@@ -3,12 +3,16 @@
 import heapq
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
+import msgspec
+
 from cotenant.api.objects import Object
 from cotenant.api.quantity import format_quantity
+from cotenant.policy.member_identity import SAMPLED_NODES
+from cotenant.policy.member_tally import Share, Sums, Tally
 
 MILLI = 1000
 MAX_HELD_BYTES = 192 << 20  # Kubernetes' most, 150,000 pods, if no two are alike; else some 700,000.
@@ -16,23 +20,24 @@ MAX_NAMES_HELD = 20_000
 MAX_NAMES_SHOWN = 128
 
 _OBJECT_BYTES = 190  # An informer's entry, without its key.
-_SHARE_BYTES = 250
-_AMOUNT_BYTES = 150
 _PHASES = ("Pending", "Running", "Succeeded", "Failed")
 _RESOURCE_NAME = re.compile(r"([-a-z0-9.]{1,253}/)?[-A-Za-z0-9_.]{1,63}")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Share:
-    """What one object adds to the sums. Objects that add the same can use one Share."""
+class BoundPod(msgspec.Struct, gc=False):
+    """An unfinished pod on a Node. Without the collector's header, it takes 32 bytes."""
 
-    counters: tuple[str, ...]
-    total: str = "allocatable"
-    amounts: tuple[tuple[str, int], ...] = ()
+    share: Share
+    node: int  # The hash of its name, so that a long name costs no more than a short one.
 
-    @property
-    def size_bytes(self) -> int:
-        return _SHARE_BYTES + sum(_AMOUNT_BYTES + len(name) for name, _ in self.amounts)
+
+class Node(msgspec.Struct, gc=False):
+    share: Share
+    uid: str
+    schedulable: bool
+
+
+Record = Share | BoundPod | Node
 
 
 def node_share(*, ready: bool, allocatable: Mapping[str, int] | None) -> Share:
@@ -73,96 +78,113 @@ def _is_bytes(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Summary:
-    figures: Object  # nodeSummary, resourceSummary and podSummary
+    figures: Object  # nodeSummary, resourceSummary, podSummary and schedulableSummary
     unread_objects: int = 0
     hidden_names: int = 0
+    node_uids: tuple[str, ...] = ()  # The lowest few.
 
 
 class Ledger:
-    """The sums over the shares that `change` has been told of."""
+    """The sums over the records that `change` has been told of.
+
+    What is schedulable is all, less what is on closed Nodes: those that are cordoned, unready or gone. Few
+    are, so most events cost one look-up more. No Node has a list of its pods: when one opens or closes,
+    the next summary goes through them all once.
+    """
 
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        # For each name: the sum, and how many objects have it. A zero stays while a Node still lists it.
-        self._totals: dict[str, dict[str, list[int]]] = {"allocatable": {}, "allocated": {}, "allocating": {}}
-        self._users: dict[Share, int] = {}
-        # Users gained or lost since the last summary. The replicas of a workload then cost one addition.
-        self._unsettled: dict[Share, int] = {}
-        self._held_bytes = 0
+        self._all = Tally()
+        self._closed: Tally | None = None  # None while it must be counted afresh.
+        self._nodes: dict[int, Node] = {}
+        self._open: set[int] = set()
+        self._node_uids: tuple[str, ...] | None = ()
+        self._entry_bytes = 0
 
-    def change(self, key: str, old: Share | None, new: Share | None) -> None:
-        unsettled = self._unsettled
+    def change(self, key: str, old: Record | None, new: Record | None) -> None:
+        if type(new) is Node or type(old) is Node:
+            self._change_node(hash(key), new if type(new) is Node else None)
         if old is None:
-            self._held_bytes += _OBJECT_BYTES + key.__sizeof__()
+            self._entry_bytes += _OBJECT_BYTES + key.__sizeof__()
         else:
-            unsettled[old] = unsettled.get(old, 0) - 1
+            self._count(old, -1)
         if new is None:
-            self._held_bytes -= _OBJECT_BYTES + key.__sizeof__()
+            self._entry_bytes -= _OBJECT_BYTES + key.__sizeof__()
         else:
-            unsettled[new] = unsettled.get(new, 0) + 1
-            if new not in self._users:
-                self._settle()  # Only a new share can bring new names, which `excess` must know of.
+            self._count(new, 1)
 
     def excess(self) -> str | None:
         """Say which limit the member has passed, if any."""
-        if self._held_bytes <= MAX_HELD_BYTES and self._counts["names"] <= MAX_NAMES_HELD:
+        tally = self._all
+        if self._entry_bytes + tally.held_bytes <= MAX_HELD_BYTES and tally.names <= MAX_NAMES_HELD:
             return None
-        self._settle()  # What has gone may have made room.
-        if self._held_bytes > MAX_HELD_BYTES:
+        tally.settle()  # What has gone may have made room.
+        if self._entry_bytes + tally.held_bytes > MAX_HELD_BYTES:
             return f"its Nodes and Pods need more than {MAX_HELD_BYTES >> 20} MiB"
-        if self._counts["names"] > MAX_NAMES_HELD:
+        if tally.names > MAX_NAMES_HELD:
             return f"its Nodes and Pods use more than {MAX_NAMES_HELD} resource names"
         return None
 
-    def summary(self) -> Summary:
-        self._settle()
-        counts = self._counts
+    def summary(self, pods: Callable[[], Iterable[Record]] | None = None) -> Summary:
+        """`pods` gives the present record of every Pod. Without it, what is schedulable is left out."""
+        self._all.settle()
+        counts, totals = self._all.counts, self._all.totals
         nodes = {"totalNum": counts["nodes"], "readyNum": counts["ready"]}
-        pods = {phase.lower(): counts[phase] for phase in (*_PHASES, "Unknown")}
+        phases = {phase.lower(): counts[phase] for phase in (*_PHASES, "Unknown")}
+        figures: Object = {
+            "nodeSummary": {name: count for name, count in nodes.items() if count},
+            "resourceSummary": {name: self._shown(sums) for name, sums in totals.items() if sums},
+            "podSummary": {"total": counts["pods"], **phases},
+        }
+        if pods:
+            figures["schedulableSummary"] = self._schedulable(pods)
+        if self._node_uids is None:
+            uids = (node.uid for node in self._nodes.values() if node.uid)
+            self._node_uids = tuple(heapq.nsmallest(SAMPLED_NODES, uids))
         return Summary(
-            figures={
-                "nodeSummary": {name: count for name, count in nodes.items() if count},
-                "resourceSummary": {name: self._shown(sums) for name, sums in self._totals.items() if sums},
-                "podSummary": {"total": counts["pods"], **pods},
-            },
+            figures=figures,
             unread_objects=counts["unread"],
-            hidden_names=sum(max(len(sums) - MAX_NAMES_SHOWN, 0) for sums in self._totals.values()),
+            hidden_names=sum(max(len(sums) - MAX_NAMES_SHOWN, 0) for sums in totals.values()),
+            node_uids=self._node_uids,
         )
 
-    def _settle(self) -> None:
-        for share, objects in self._unsettled.items():
-            if objects:
-                self._add(share, objects)
-        self._unsettled.clear()
+    def _count(self, record: Record, objects: int) -> None:
+        if isinstance(record, Share):
+            self._all.count(record, objects)
+            return
+        self._all.count(record.share, objects)
+        is_open = record.node in self._open if isinstance(record, BoundPod) else record.schedulable
+        if not is_open and self._closed:
+            self._closed.count(record.share, objects)
 
-    def _add(self, share: Share, objects: int) -> None:
-        counts, sums = self._counts, self._totals[share.total]
-        for counter in share.counters:
-            counts[counter] += objects
-        for name, amount in share.amounts:
-            entry = sums.get(name)
-            if entry is None:
-                sums[name] = [objects * amount, objects]
-                counts["names"] += 1
-            elif entry[1] + objects:
-                entry[0] += objects * amount
-                entry[1] += objects
-            else:
-                del sums[name]
-                counts["names"] -= 1
-        users = self._users[share] = self._users.get(share, 0) + objects
-        if users == 0:
-            del self._users[share]
-            self._held_bytes -= share.size_bytes
-        elif users == objects:
-            self._held_bytes += share.size_bytes
+    def _change_node(self, node: int, new: Node | None) -> None:
+        old = self._nodes.pop(node, None)
+        if new:
+            self._nodes[node] = new
+        if (old and old.uid) != (new and new.uid):
+            self._node_uids = None
+        if bool(new and new.schedulable) != (node in self._open):
+            self._open ^= {node}
+            self._closed = None
 
-    def _shown(self, sums: Mapping[str, list[int]]) -> dict[str, str]:
+    def _schedulable(self, pods: Callable[[], Iterable[Record]]) -> Object:
+        if self._closed is None:
+            self._closed, open_nodes = Tally(), self._open
+            shares = Counter(
+                pod.share for pod in pods() if type(pod) is BoundPod and pod.node not in open_nodes
+            )
+            shares.update(node.share for node in self._nodes.values() if not node.schedulable)
+            for share, objects in shares.items():
+                self._closed.count(share, objects)
+        self._closed.settle()
+        left = {total: self._all.without(self._closed, total) for total in ("allocatable", "allocated")}
+        return {"nodeNum": len(self._open)} | {name: self._shown(sums) for name, sums in left.items() if sums}
+
+    def _shown(self, sums: Sums) -> dict[str, str]:
         def rank(name: str) -> tuple[bool, bool, int, str]:
             # Invented names must not push out the real ones, which Nodes offer and many objects use.
             return name not in ("cpu", "memory", "pods"), name not in offered, -sums[name][1], name
 
-        offered = self._totals["allocatable"]
+        offered = self._all.totals["allocatable"]
         return {
             name: format_quantity(Fraction(sums[name][0], MILLI), binary=_is_bytes(name))
             for name in sorted(heapq.nsmallest(MAX_NAMES_SHOWN, sums, key=rank))

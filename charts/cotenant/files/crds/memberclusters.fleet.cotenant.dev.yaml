@@ -41,6 +41,14 @@ spec:
       type: string
       jsonPath: .status.resourceSummary.allocated.cpu
       description: CPU requested by bound Pods
+    - name: Schedulable
+      type: integer
+      jsonPath: .status.schedulableSummary.nodeNum
+      priority: 1
+    - name: CPU-Schedulable
+      type: string
+      jsonPath: .status.schedulableSummary.allocatable.cpu
+      priority: 1
     - name: Memory
       type: string
       jsonPath: .status.resourceSummary.allocatable.memory
@@ -191,6 +199,35 @@ spec:
                     description: Sum of the requests of unfinished Pods that wait for a Node. `pods` counts them.
                 type: object
                 description: What the Nodes offer and the Pods request, by the scheduler's formula.
+              schedulableSummary:
+                properties:
+                  nodeNum:
+                    description: Number of Nodes that are Ready and not cordoned. Taints are not looked at. At least 0.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  allocatable:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                    description: Sum of the allocatable resources of those Nodes.
+                  allocated:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                    description: Sum of the requests of the unfinished Pods on those Nodes. `pods` counts them.
+                required:
+                - nodeNum
+                type: object
+                description: The same for the Nodes that take new Pods. The room that is left is allocatable less allocated.
               podSummary:
                 properties:
                   total:
@@ -232,6 +269,12 @@ spec:
                 - unknown
                 type: object
                 description: Pods, by phase.
+              fingerprints:
+                items:
+                  type: string
+                type: array
+                description: Digests of the member's address and of a few of its Nodes' UIDs. Members that share one are the
+                  same cluster.
               observedTime:
                 format: date-time
                 type: string
