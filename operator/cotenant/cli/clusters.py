@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -19,6 +19,7 @@ from cotenant.cli.output import (
     Output,
     Tone,
     Toned,
+    print_heading,
     print_json,
     print_line,
     print_table,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
+_NEWS = ("name", "ready", "current", "sameAs", "figures", "schedulable")
 _READY_TONES = {"True": Tone.GOOD, "False": Tone.BAD}
 _COLUMNS: dict[str, tuple[str, Callable[[int], str]]] = {
     "NODES": ("nodes", str),
@@ -54,6 +56,7 @@ def clusters(
     """List the member clusters, with their figures and a total.
 
     Nodes are ready/all, pods running/all, and resources requested/allocatable, with CPU in cores.
+    Where nodes are cordoned or unready, a second table shows the others alone.
     """
     from cotenant.cli.cluster_call import call_cluster
     from cotenant.lifecycle.membership import list_members
@@ -88,7 +91,7 @@ async def _follow(client: "Client", output: Format) -> NoReturn:
     last_news, was_behind = None, False
     while True:
         shown = overview((cluster for _, cluster in informer.items()), time.time())
-        news = [(each["name"], each["ready"], each["current"], each["figures"]) for each in shown["members"]]
+        news = [[each.get(key) for key in _NEWS] for each in shown["members"]]
         if redraws:
             typer.echo(_CLEAR_SCREEN, nl=False)
             _print(shown)
@@ -117,6 +120,23 @@ def _print(shown: Object) -> None:
     for member in members:
         if member["problem"]:
             print_line(f"{member['name']}: {member['problem']}")
+        if member["sameAs"]:
+            print_line(
+                f"{member['name']}: it is the same cluster as {member['sameAs']}, and is not added again"
+            )
+    _print_schedulable(members, total)
+
+
+def _print_schedulable(members: list[Object], total: Object) -> None:
+    known = [each for each in members if each["current"] and "schedulable" in each]
+    if all(each["schedulable"]["nodes"]["total"] == each["figures"]["nodes"]["total"] for each in known):
+        return
+    columns = [name for name in _COLUMNS if name != "PODS"]
+    rows: list[list[object]] = [[each["name"], *_cells(each["schedulable"], columns)] for each in known]
+    if "schedulable" in total:
+        rows.append([Toned("TOTAL", Tone.STRONG), *_cells(total["schedulable"], columns)])
+    print_heading("Schedulable: without the nodes that are cordoned or unready, and their pods")
+    print_table(["NAME", *columns], rows)
 
 
 def _row(member: Object) -> list[object]:
@@ -128,5 +148,5 @@ def _row(member: Object) -> list[object]:
     return [member["name"], ready, *_cells(member["figures"]), marked]
 
 
-def _cells(figures: Object) -> list[str]:
-    return ["/".join(map(show, figures[name].values())) for name, show in _COLUMNS.values()]
+def _cells(figures: Object, columns: Iterable[str] = tuple(_COLUMNS)) -> list[str]:
+    return ["/".join(map(show, figures[name].values())) for name, show in map(_COLUMNS.__getitem__, columns)]

@@ -10,7 +10,7 @@ from cotenant.api.objects import Object
 from cotenant.api.wording import counted
 from cotenant.cli import options
 from cotenant.cli.member_options import NAME_THE_MEMBER, MemberContext, MemberKubeconfig, Name, print_outcome
-from cotenant.cli.output import Format, Output, fail, print_json, print_line, progress
+from cotenant.cli.output import Format, Output, fail, print_json, print_line, progress, warn
 
 app = typer.Typer()
 
@@ -23,6 +23,12 @@ def join(
     member_server: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Where the hub reaches the member, if not where you do."),
+    ] = None,
+    member_proxy_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="The hub's proxy to the member, if not your kubeconfig's; '' for none."
+        ),
     ] = None,
     timeout: Annotated[
         int,
@@ -46,7 +52,9 @@ def join(
     async def work(hub: Client) -> membership.Outcome:
         async with Client(load_connection(member_kubeconfig or kubeconfig, member_context)) as member:
             with progress(f"Joining {name}"):
-                return await membership.join(hub, member, name, namespace=namespace, server=member_server)
+                return await membership.join(
+                    hub, member, name, namespace=namespace, server=member_server, proxy_url=member_proxy_url
+                )
 
     async def wait(hub: Client) -> Object:
         with progress(f"Waiting for {name}") as tell:
@@ -56,6 +64,11 @@ def join(
     if output is Format.TEXT:
         print_outcome(outcome, "applied")
     shown = call_cluster(kubeconfig, context, wait)
+    # A member that was added by hand is known for the same cluster only by its figures.
+    if shown["sameAs"] and not any(each.startswith(membership.JOINED_TWICE) for each in outcome.warnings):
+        outcome.warnings.append(membership.joined_twice([shown["sameAs"]]))
+        if output is Format.TEXT:
+            warn(outcome.warnings[-1])
     if output is Format.JSON:
         print_json(asdict(outcome) | {"status": shown})
     elif shown["current"]:

@@ -14,6 +14,7 @@ from cotenant.kube.errors import NotFound
 
 NAMESPACE = "kube-system"  # Every cluster has it, and no tenant can read its Secrets.
 LABELS = {"app.kubernetes.io/managed-by": "cotenant-join"}
+SELECTOR = ",".join(map("=".join, LABELS.items()))
 RULES = [
     {"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list", "watch"]},
     {"nonResourceURLs": ["/readyz", "/healthz", "/version"], "verbs": ["get"]},
@@ -95,10 +96,11 @@ def _shown(kind: resources.Resource, name: str) -> str:
     return f"{kind.kind} {NAMESPACE}/{name}" if kind.namespaced else f"{kind.kind} {name}"
 
 
-def account_kubeconfig(admin: Access, server: str, token: Token) -> bytes:
+def account_kubeconfig(admin: Access, server: str, proxy_url: str, token: Token) -> bytes:
     """Of the administrator's kubeconfig, take only how to recognize the server."""
     cluster = {
         "server": server,
+        "proxy-url": proxy_url,
         "certificate-authority-data": "" if admin.insecure else base64.b64encode(admin.authority).decode(),
         "tls-server-name": admin.tls_server_name,
         "insecure-skip-tls-verify": admin.insecure,

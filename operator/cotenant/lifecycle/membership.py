@@ -9,17 +9,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cotenant.api.errors import InvalidField, quoted
+from cotenant.api.keys import CLUSTER_ID
 from cotenant.api.kubeconfig import Access, Context
 from cotenant.api.objects import Object, annotations_of, labels_of
+from cotenant.api.wording import some
 from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError, NotFound
 from cotenant.kube.resources import MEMBER_CLUSTERS, NAMESPACES, SECRETS
 from cotenant.lifecycle import member_account
 from cotenant.lifecycle.installation import find, require_home
+from cotenant.policy.member_identity import twins, without_password
+from cotenant.policy.member_kubeconfig import member_access
 from cotenant.policy.member_overview import overview
+from cotenant.policy.member_proxy import Proxy, choose_proxy
 
-CLUSTER_ID = "cotenant.dev/cluster-id"  # On a MemberCluster that `join` has made.
+COPIED_PROXY = "cotenant.dev/copied-proxy"  # On a Secret: the proxy that `join` took from a kubeconfig.
 POLL_SECONDS = 0.5
+JOINED_TWICE = "this cluster is also joined as"
 
 
 @dataclass
@@ -43,14 +49,21 @@ async def list_members(hub: Client) -> list[Object]:
         ) from None
 
 
-async def join(hub: Client, member: Client, name: str, *, namespace: str, server: str | None) -> Outcome:
-    """`server` is where the hub reaches the member, if not where we do."""
+async def join(
+    hub: Client,
+    member: Client,
+    name: str,
+    *,
+    namespace: str,
+    server: str | None,
+    proxy_url: str | None = None,
+) -> Outcome:
+    """`server` and `proxy_url` are how the hub reaches the member, if not as we do."""
     admin = member.connection.access
-    server = _checked_server(server or admin.server)
+    server = _checked_server(server or admin.server, proxy_url)
     await require_home(hub, namespace)
-    joined = {
-        each["metadata"]["name"]: annotations_of(each).get(CLUSTER_ID) for each in await list_members(hub)
-    }
+    members = await list_members(hub)
+    joined = {each["metadata"]["name"]: annotations_of(each).get(CLUSTER_ID) for each in members}
     with _on_the_member():
         cluster_id = await _cluster_id(member)
     if joined.pop(name, cluster_id) != cluster_id:
@@ -59,9 +72,15 @@ async def join(hub: Client, member: Client, name: str, *, namespace: str, server
     if (taken := await find(hub, SECRETS, _secret_name(name), namespace)) and not _made_by_join(taken):
         cause = f"needs the Secret {namespace}/{_secret_name(name)}, which join has not made"
         raise _invalid(name, "metadata.name", cause, "choose another, or delete that Secret")
-    secret = {
-        "metadata": {"name": _secret_name(name), "namespace": namespace, "labels": member_account.LABELS}
-    }
+    is_ours = annotations_of(taken or {}).get(CLUSTER_ID, cluster_id) == cluster_id
+    if not is_ours and (sharers := _sharers(members, name)):
+        cause = f"needs the Secret {namespace}/{_secret_name(name)}, which {some(sharers)} uses for another cluster"
+        raise _invalid(name, "metadata.name", cause, "choose another")
+    stored = _stored_proxy(taken) if taken and is_ours else Proxy()
+    proxy, about_proxy = choose_proxy(asked=proxy_url, stored=stored, admins=admin.proxy_url)
+    notes = {CLUSTER_ID: cluster_id} | ({COPIED_PROXY: without_password(proxy.url)} if proxy.copied else {})
+    metadata = {"name": _secret_name(name), "namespace": namespace, "annotations": notes}
+    secret = {"metadata": metadata | {"labels": member_account.LABELS}}
     cluster = {
         "metadata": {"name": name, "annotations": {CLUSTER_ID: cluster_id}},
         "spec": {"kubeconfigSecretRef": {"name": _secret_name(name), "key": "kubeconfig"}},
@@ -72,14 +91,14 @@ async def join(hub: Client, member: Client, name: str, *, namespace: str, server
     account = await _account_name(hub, name)
     with _on_the_member():
         token = await member_account.create_account(member, account)
-    kubeconfig = base64.b64encode(member_account.account_kubeconfig(admin, server, token)).decode()
+    kubeconfig = base64.b64encode(member_account.account_kubeconfig(admin, server, proxy.url, token)).decode()
     await hub.apply(SECRETS, secret | {"data": {"kubeconfig": kubeconfig}}, force=True)
     await hub.apply(MEMBER_CLUSTERS, cluster, force=True)
-    twins = [other for other, its_id in joined.items() if its_id == cluster_id]
+    also = [other for other, its_id in joined.items() if its_id == cluster_id]
     return Outcome(
         hub=[f"MemberCluster {name}", f"Secret {namespace}/{_secret_name(name)}"],
         member=member_account.object_names(account, with_secret=token.expires is None),
-        warnings=list(_warnings(admin, token, twins)),
+        warnings=[*_warnings(admin, token, also), *filter(None, [about_proxy])],
     )
 
 
@@ -87,9 +106,11 @@ async def wait_for_figures(hub: Client, name: str, seconds: float, tell: Callabl
     """Return the member as `overview` shows it, once it is current or the time is up."""
     deadline = time.monotonic() + seconds
     while True:
-        member: Object = overview([await hub.get(MEMBER_CLUSTERS, name)], time.time())["members"][0]
+        cluster = await hub.get(MEMBER_CLUSTERS, name)
+        member: Object = overview([cluster], time.time())["members"][0]
         if member["current"] or time.monotonic() >= deadline:
-            return member
+            others = [each for each in await list_members(hub) if each["metadata"]["name"] != name]
+            return member | {"sameAs": twins([*others, cluster]).get(name)}
         tell(f"Waiting for {name}: {member['problem']}")
         await asyncio.sleep(POLL_SECONDS)
 
@@ -97,16 +118,26 @@ async def wait_for_figures(hub: Client, name: str, seconds: float, tell: Callabl
 async def unjoin(hub: Client, member: Client | None, name: str, *, namespace: str) -> Outcome:
     """Delete only what `join` makes. Without `member`, its account stays."""
     await require_home(hub, namespace)
-    cluster = next((each for each in await list_members(hub) if each["metadata"]["name"] == name), None)
-    cluster_id = annotations_of(cluster or {}).get(CLUSTER_ID)
+    members = await list_members(hub)
+    cluster = next((each for each in members if each["metadata"]["name"] == name), None)
+    found = await find(hub, SECRETS, _secret_name(name), namespace)
+    secret = found if found and _made_by_join(found) else None
+    cluster_id = annotations_of(cluster or secret or {}).get(CLUSTER_ID)
+    sharers = _sharers(members, name) if secret else []
     account, outcome = await _account_name(hub, name), Outcome()
+    if sharers:
+        outcome.warnings.append(
+            f"Secret {namespace}/{_secret_name(name)} and its account stay, for {some(sharers)}; "
+            f"unjoin {name} again once nothing uses them"
+        )
     if member:
         with _on_the_member():
             if cluster_id not in (None, await _cluster_id(member)):
                 cause = f"is not the cluster at {member.connection.server}"
                 raise _invalid(name, "the member", cause, "name the right one, or pass --hub-only")
-            outcome.member = await member_account.delete_account(member, account)
-    elif cluster_id:
+            if not sharers:
+                outcome.member = await member_account.delete_account(member, account)
+    elif cluster_id and not sharers:
         outcome.warnings.append(
             f"the account {account} stays on the member; unjoin with the member removes it"
         )
@@ -114,14 +145,29 @@ async def unjoin(hub: Client, member: Client | None, name: str, *, namespace: st
         await hub.delete(MEMBER_CLUSTERS, name, uid=cluster["metadata"]["uid"])
         outcome.hub.append(f"MemberCluster {name}")
         if (own := cluster["spec"]["kubeconfigSecretRef"]["name"]) != _secret_name(name):
-            outcome.warnings.append(f"Secret {namespace}/{own} and its account stay: join has not made them")
-    secret = await find(hub, SECRETS, _secret_name(name), namespace)
-    if secret and _made_by_join(secret):
+            outcome.warnings.append(
+                f"Secret {namespace}/{own} and its account stay: join has not made them for {name}"
+            )
+    if secret and not sharers:
         await hub.delete(SECRETS, _secret_name(name), namespace=namespace)
         outcome.hub.append(f"Secret {namespace}/{_secret_name(name)}")
-    if not (outcome.hub or outcome.member):
+    if not (outcome.hub or outcome.member or sharers):
         raise _invalid(name, "metadata.name", "there is no such member", "see `cotenant clusters`")
     return outcome
+
+
+def _sharers(members: list[Object], name: str) -> list[str]:
+    """Return the other members that have been pointed at the Secret of `name`."""
+    users = (each for each in members if each["spec"]["kubeconfigSecretRef"]["name"] == _secret_name(name))
+    return [each["metadata"]["name"] for each in users if each["metadata"]["name"] != name]
+
+
+def _stored_proxy(secret: Object) -> Proxy:
+    try:
+        url = member_access(secret, "kubeconfig").proxy_url
+    except InvalidField:  # The fleet refuses it too, and joining again is how it is mended.
+        return Proxy()
+    return Proxy(url, copied=annotations_of(secret).get(COPIED_PROXY) == without_password(url))
 
 
 def _made_by_join(secret: Object) -> bool:
@@ -142,23 +188,25 @@ async def _account_name(hub: Client, name: str) -> str:
     return f"cotenant-fleet-{name}-{hashlib.sha256((await _cluster_id(hub)).encode()).hexdigest()[:8]}"
 
 
-def _checked_server(server: str) -> str:
-    context = Context("the member", "", {"server": server}, {})
+def _checked_server(server: str, proxy_url: str | None) -> str:
+    context = Context("the member", "", {"server": server, "proxy-url": proxy_url}, {})
     if not context.access().server.startswith("https://"):
         cause = "is not https, and a token is never sent in the clear"
         raise context.invalid("server", cause, "pass --member-server https://HOST:PORT")
     return server
 
 
-def _warnings(admin: Access, token: member_account.Token, twins: list[str]) -> Iterator[str]:
+def _warnings(admin: Access, token: member_account.Token, also: list[str]) -> Iterator[str]:
     if token.expires:
         yield f"the member has no token controller, so the token ends at {token.expires}; join again to renew it"
     if admin.insecure:
         yield "the member's certificate is not checked, as in your kubeconfig (insecure-skip-tls-verify)"
-    if admin.proxy_url:
-        yield "your kubeconfig's proxy-url is not stored; if the hub needs one, add it to the Secret"
-    if twins:
-        yield f"this cluster is also joined as {', '.join(twins)}, so the total counts it more than once"
+    if also:
+        yield joined_twice(also)
+
+
+def joined_twice(others: list[str]) -> str:
+    return f"{JOINED_TWICE} {some(others)}; the total counts it once, but each name costs a watch of its own"
 
 
 def _invalid(name: str, field: str, cause: str, remedy: str) -> InvalidField:

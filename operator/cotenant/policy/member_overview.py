@@ -1,16 +1,21 @@
-"""The members side by side, with a total over those whose figures are current."""
+"""The members side by side, with a total over the clusters whose figures are current."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from cotenant.api import keys
 from cotenant.api.conditions import find_condition
+from cotenant.api.errors import quoted, shortened
 from cotenant.api.objects import Object
 from cotenant.api.quantity import parse_quantity
 from cotenant.api.wording import age
+from cotenant.policy.member_identity import twins
 
-# Twice what the fleet promises. Nobody marks figures stale while the fleet is down or cut off from the hub.
+# Twice what the fleet promises. Nobody marks figures stale while the fleet is dead or cut off from the hub.
 CURRENT_SECONDS = 60
+# The fleet's clock dates the figures. Each second that it is ahead would keep a dead fleet's current.
+AHEAD_SECONDS = 30
+MAX_SUM = 2**63 * 10**6  # A million objects, each with the most that Kubernetes can count.
 
 # For each figure: its resource, and how many of the figure's units make one of the resource's.
 RESOURCES = {
@@ -20,55 +25,107 @@ RESOURCES = {
     "batchMemoryBytes": (keys.BATCH_MEMORY, 1),
 }
 
+_MAX_CAUSE_CHARS = 200
+
 
 def overview(clusters: Iterable[Object], now: float) -> Object:
-    members = sorted((_member(cluster, now) for cluster in clusters), key=lambda member: member["name"])
-    counted = [member["figures"] for member in members if member["current"]]
+    """`schedulable` is left out wherever it is not known, as it is not from an older fleet or CRD."""
+    by_name = {cluster["metadata"]["name"]: cluster for cluster in clusters}
+    members = [_member(name, by_name[name].get("status") or {}, now) for name in sorted(by_name)]
+    current_first = sorted(members, key=lambda member: not member["current"])
+    same_as = twins(by_name[member["name"]] for member in current_first)
+    for member in members:
+        member["sameAs"] = same_as.get(member["name"])
+    counted = [member for member in members if member["current"] and not member["sameAs"]]
     total = {
-        name: {part: sum(figures[name][part] for figures in counted) for part in parts}
-        for name, parts in _figures({}).items()
+        "figures": _added([member["figures"] for member in counted], like=_figures({})),
+        "leftOut": [member["name"] for member in members if not member["current"]],
     }
-    left_out = [member["name"] for member in members if not member["current"]]
-    return {"members": members, "total": {"figures": total, "leftOut": left_out}}
+    if counted and all("schedulable" in member for member in counted):
+        total["schedulable"] = _added([member["schedulable"] for member in counted], like=_schedulable({}))
+    return {"members": members, "total": total}
 
 
-def _member(cluster: Object, now: float) -> Object:
-    status = cluster.get("status") or {}
-    ready, stale = (find_condition(status, kind) or {} for kind in ("Ready", "Stale"))
-    incomplete = find_condition(status, "Incomplete") or {}
-    observed = status.get("observedTime")
-    seconds = max(int(now - datetime.fromisoformat(observed).timestamp()), 0) if observed else None
-    if stale.get("status") == "True":
-        problem = stale.get("message")
-    elif seconds is None:
-        problem = "it has no figures yet; see that the fleet process runs"
-    elif seconds > CURRENT_SECONDS:
-        problem = f"its figures are {age(seconds)} old; see that the fleet process runs and reaches the hub"
-        ready = {}
-    else:
-        problem = None
+def _added(terms: Sequence[Object], *, like: Object) -> Object:
     return {
-        "name": cluster["metadata"]["name"],
-        "ready": ready.get("status", "Unknown"),
-        "current": problem is None,
-        "problem": problem or incomplete.get("message"),
-        "kubernetesVersion": status.get("kubernetesVersion"),
-        "observedTime": observed,
-        "ageSeconds": seconds,
-        "figures": _figures(status) if observed else None,
+        name: {part: sum(term[name][part] for term in terms) for part in parts}
+        for name, parts in like.items()
     }
 
 
-def _figures(status: Object) -> dict[str, dict[str, int]]:
+def _member(name: str, status: Object, now: float) -> Object:
+    ready, stale, incomplete = (
+        find_condition(status, kind) or {} for kind in ("Ready", "Stale", "Incomplete")
+    )
+    member: Object = {
+        "name": name,
+        "ready": "Unknown",
+        "current": False,
+        "problem": None,
+        "kubernetesVersion": status.get("kubernetesVersion"),
+        "observedTime": status.get("observedTime"),
+        "ageSeconds": None,
+        "figures": None,
+    }
+    seconds = None
+    if observed := member["observedTime"]:
+        try:
+            seconds = int(now - datetime.fromisoformat(observed.upper()).timestamp())
+            member |= _all_figures(status) | {"ageSeconds": max(seconds, 0)}
+        except ValueError as error:
+            cause = shortened(str(error), _MAX_CAUSE_CHARS)
+            return member | {"problem": f"its status cannot be read: {cause}; see who else writes it"}
+    untimely = _untimely(seconds)
+    is_stale = stale.get("status") == "True"
+    problem = (stale.get("message") or "it is marked stale") if is_stale else untimely
+    # A fleet that ran would have renewed the figures, or ended Ready, by now.
+    if seconds is None or not untimely or (is_stale and ready.get("status") != "True"):
+        member["ready"] = ready.get("status", "Unknown")
+    return member | {"current": problem is None, "problem": problem or incomplete.get("message")}
+
+
+def _untimely(seconds: int | None) -> str | None:
+    if seconds is None:
+        return "it has no figures yet; see that the fleet process runs"
+    if seconds < -AHEAD_SECONDS:
+        return f"its figures are dated {age(-seconds)} ahead; set this machine's clock, or that of the fleet's node"
+    if seconds > CURRENT_SECONDS:
+        return (
+            f"its figures are {age(seconds)} old; "
+            "see that the fleet process runs and reaches the hub, and that its clock agrees with this machine's"
+        )
+    return None
+
+
+def _all_figures(status: Object) -> Object:
+    room = status.get("schedulableSummary")
+    return {"figures": _figures(status)} | ({"schedulable": _schedulable(room)} if room else {})
+
+
+def _figures(status: Object) -> Object:
     nodes, pods, sums = (status.get(name) or {} for name in ("nodeSummary", "podSummary", "resourceSummary"))
     return {
         "nodes": {"ready": nodes.get("readyNum", 0), "total": nodes.get("totalNum", 0)},
         "pods": {"running": pods.get("running", 0), "total": pods.get("total", 0)},
-        **{
-            figure: {
-                part: int(parse_quantity(sums.get(part, {}).get(resource, 0)) * scale)
-                for part in ("allocated", "allocatable")
-            }
-            for figure, (resource, scale) in RESOURCES.items()
-        },
+        **_resources(sums),
     }
+
+
+def _schedulable(room: Object) -> Object:
+    return {"nodes": {"total": room.get("nodeNum", 0)}, **_resources(room)}
+
+
+def _resources(sums: Object) -> Object:
+    return {
+        figure: {
+            part: _amount(sums.get(part, {}).get(resource, 0), scale) for part in ("allocated", "allocatable")
+        }
+        for figure, (resource, scale) in RESOURCES.items()
+    }
+
+
+def _amount(text: str | int, scale: int) -> int:
+    amount = parse_quantity(text)
+    if not 0 <= amount <= MAX_SUM:
+        raise ValueError(f"{quoted(text)} is no sum of resources")
+    return int(amount * scale)
