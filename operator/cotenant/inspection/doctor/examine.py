@@ -1,18 +1,21 @@
 """Gathers for each check, and runs it. A check that lacks what it needs is skipped, and never passes."""
 
 import re
+import time
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
+from cotenant.api.keys import FLEET_REPLICA
 from cotenant.api.objects import Object
 from cotenant.inspection import rollout
-from cotenant.inspection.doctor import installation, nodes, profiles
+from cotenant.inspection.doctor import fleet, installation, nodes, profiles, takeover
 from cotenant.inspection.doctor.problem import Problem, Severity
 from cotenant.inspection.lending import lending_of
 from cotenant.inspection.snapshot import Snapshot, read_reports, take_snapshot
 from cotenant.inspection.survey import LeftOut, Shown, Survey
 from cotenant.kube import resources
 from cotenant.lifecycle.installation import NAME
+from cotenant.lifecycle.member_account import SELECTOR as MADE_BY_JOIN
 from cotenant.lifecycle.selftest import webhook_problem
 from cotenant.policy.profiles import read_profile
 
@@ -46,6 +49,7 @@ async def examine(survey: Survey, *, kubectl: Sequence[str]) -> Diagnosis:
     if not snapshot.lacks("manager"):
         checks += [await _koordinator(survey, snapshot), *await _nodes(survey, snapshot, kubectl)]
         checks.append(await _profiles(survey, snapshot))
+    checks += await _fleet(survey, snapshot)
     return Diagnosis(checks=checks, left_out=survey.left_out)
 
 
@@ -104,7 +108,9 @@ async def _koordinator(survey: Survey, snapshot: Snapshot) -> Check:
         [name for name, each in hooks.items() if each and each.get("webhooks")],
         only_observes=snapshot.only_observes,
     )
-    return _check("koordinator", problems, whole=None not in (managers, *hooks.values()))
+    mid = await takeover.mid_offer_problems(survey, snapshot)
+    whole = None not in (managers, mid, *hooks.values())
+    return _check("koordinator", chain(problems, mid or ()), whole=whole)
 
 
 async def _nodes(survey: Survey, snapshot: Snapshot, kubectl: Sequence[str]) -> list[Check]:
@@ -136,6 +142,29 @@ async def _profiles(survey: Survey, snapshot: Snapshot) -> Check:
     signs = {name: each for name, each in read.items() if each}
     problems = (profiles.profile_problems(each, signs, classes, snapshot.time) for each in found.values())
     return _check("profiles", chain(*problems), whole=classes is not None and len(signs) == len(names))
+
+
+async def _fleet(survey: Survey, snapshot: Snapshot) -> list[Check]:
+    is_off = snapshot.lacks("fleet")
+    # With the fleet off, members are only leftovers to point out, and no right to read them is missed.
+    reader = Survey(survey.client, survey.namespace, survey.on_progress) if is_off else survey
+    clusters = await reader.list(resources.MEMBER_CLUSTERS, dict, without="the fleet's members")
+    if not clusters:
+        return [] if is_off else [_check("fleet", (), whole=clusters is not None)]
+    now, here = time.time(), survey.namespace  # Figures that are newer than the snapshot are not ahead.
+    leases = await survey.list(
+        resources.LEASES, dict, without="whether the fleet runs", namespace=here, labels=FLEET_REPLICA
+    )
+    secrets = await survey.list(
+        resources.SECRETS, dict, without="when the members' tokens end", namespace=here, labels=MADE_BY_JOIN
+    )
+    runs = None if leases is None else any(rollout.is_held(each, now) for each in leases.values())
+    by_name = {each["metadata"]["name"]: each for each in (secrets or {}).values()}
+    problems = chain(
+        fleet.fleet_problems(clusters, replica_runs=runs, now=now),
+        fleet.token_problems(list(clusters.values()), by_name, now),
+    )
+    return [_check("fleet", problems, whole=None not in (leases, secrets))]
 
 
 async def _scheduler_signs(survey: Survey, name: str, now: float) -> profiles.SchedulerSigns | None:
