@@ -13,7 +13,9 @@ _MEMORY_RESOURCES = (keys.BATCH_MEMORY, keys.MID_MEMORY)
 _WHY_WITHHELD = {
     Withheld.DISABLED: "colocation-config does not enable lending on this node",
     Withheld.NO_METRICS: "the NodeMetric holds no report",
-    Withheld.STALE_METRICS: "the NodeMetric is older than degradeTimeMinutes",
+    Withheld.STALE_METRICS: "the NodeMetric is older than degradeTimeMinutes, or dated in the future",
+    Withheld.AGENT_NOT_READY: "the agent's pod has not been Ready for a minute",
+    Withheld.EVICTING: "the node has needed evictions within the last minute",
 }
 
 
@@ -23,6 +25,8 @@ def sums_as_json(capacity: Capacity, preview: Preview) -> Object:
             name: {"amount": each.total, "terms": _terms(each)} for name, each in capacity.sums.items()
         }
     }
+    if capacity.withheld:
+        found["withheld"] = capacity.withheld.value
     if preview.allowance:
         found["suppression"] = {
             "allowanceMilliCPU": preview.allowance.total,

@@ -5,26 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cotenant.api import keys
-from cotenant.api.amount import whole
 from cotenant.api.objects import Object, annotations_of, labels_of
+from cotenant.api.offer_note import offered
 from cotenant.inspection.snapshot import Reports, Snapshot
-from cotenant.policy.capacity import why_withheld
+from cotenant.policy.capacity import HALTS, noted_halt, why_withheld
 from cotenant.policy.config import KeyConfig
 from cotenant.policy.config_keys import COLOCATION
 from cotenant.policy.lending_settings import LendingSettings, lending_settings
 from cotenant.policy.measurements import Measurements, read_measurements
 from cotenant.policy.qos import Priority
 
+__all__ = ["Lending", "lending_of", "measured_in", "offered", "settings_of"]
+
 
 @dataclass
 class Lending:
     withheld: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # Nodes by reason.
     used: Counter[str] = field(default_factory=Counter)  # By batch resource, on nodes with a fresh report.
-
-
-def offered(node: Object) -> dict[str, int]:
-    allocatable = node["status"].get("allocatable") or {}
-    return {name: whole(allocatable[name]) for name in keys.LENT_RESOURCES if name in allocatable}
 
 
 def settings_of(config: Mapping[str, KeyConfig], node: Object) -> LendingSettings:
@@ -39,7 +36,7 @@ def settings_of(config: Mapping[str, KeyConfig], node: Object) -> LendingSetting
 def measured_in(report: Object) -> Measurements | None:
     """Like the manager, take a report that cannot be read for none."""
     try:
-        return read_measurements(report["status"])
+        return read_measurements(report["status"], report.get("writtenAt"))
     except ValueError:
         return None
 
@@ -49,12 +46,11 @@ def lending_of(snapshot: Snapshot, reports: Reports) -> Lending:
     if snapshot.config is None or COLOCATION.name not in snapshot.config.keys:
         return lending
     for name, node in (snapshot.nodes or {}).items():
-        report = reports.get(name)
-        measured = measured_in(report)
-        if reason := why_withheld(settings_of(snapshot.config.keys, node), measured, snapshot.time):
+        measured, settings = measured_in(reports.get(name)), settings_of(snapshot.config.keys, node)
+        if reason := why_withheld(settings, measured, snapshot.time, noted_halt(node)):
             lending.withheld[reason.value].append(name)
-        elif measured:
-            for use, listed in zip(measured.pods, report["status"].get("podsMetric") or (), strict=True):
-                if listed.get("priority") == Priority.BATCH:
+        if measured and reason in (None, *HALTS):
+            for use in measured.pods:
+                if use.priority is Priority.BATCH:
                     lending.used.update({keys.BATCH_CPU: use.cpu, keys.BATCH_MEMORY: use.memory})
     return lending

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from cotenant.api import keys
 from cotenant.api.objects import Object
 from cotenant.inspection.survey import Survey
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
@@ -21,7 +20,7 @@ from cotenant.policy.lending_records import POD_SCHEMA, POD_SELECTOR, spec_objec
 from cotenant.policy.node.facts import PodFacts, pod_facts
 
 _OUR_LABELS = "koordinator.sh/"
-_METADATA = {"deletionTimestamp": (9, "optional bytes"), "annotations": (12, "map<string, string>")}
+_METADATA = {"annotations": (12, "map<string, string>")}
 _KIND = SlimKind("Pod", {**POD_SCHEMA, "Metadata": {**POD_SCHEMA["Metadata"], **_METADATA}})
 
 
@@ -85,7 +84,7 @@ async def read_pods(
 
 def _spec(message: Any) -> Object:
     """Containers' names are not read, and any distinct ones will do."""
-    spec = spec_object(message, ("cpu", "memory", *keys.LENT_RESOURCES))
+    spec = spec_object(message)
     for field in CONTAINER_LISTS:
         spec[field] = [each | {"name": f"{field}-{index}"} for index, each in enumerate(spec[field])]
     return spec

@@ -71,7 +71,7 @@ class EvictionReports:
         found = f"Only {show_amount(request.kind, answer.freed)} is freed"
         message = {
             Outcome.SHORT: f"{found}, because no other pod can be evicted",
-            Outcome.RATE_LIMITED: f"{found}, because the cluster has reached eviction.maxPerMinute",
+            Outcome.RATE_LIMITED: f"{found}, because the node has had its share of the cluster's eviction.maxPerMinute",
             Outcome.EXPIRED: (
                 f"The request of {request.time} is more than {MAX_REQUEST_AGE_SECONDS} s from the manager's "
                 "clock and is dropped; if this lasts, check both clocks"

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -32,8 +33,17 @@ class _Answers:
 
 
 class EvictionController:
-    def __init__(self, client: Client, view: LendingView, evictor: Evictor, *, observe_only: bool) -> None:
+    def __init__(
+        self,
+        client: Client,
+        view: LendingView,
+        evictor: Evictor,
+        *,
+        on_shortage: Callable[[str], None],
+        observe_only: bool,
+    ) -> None:
         self._client, self._view, self._evictor, self._observe_only = client, view, evictor, observe_only
+        self._on_shortage = on_shortage
         self._names = WorkQueue("eviction", self._answer, workers=WORKERS)
         self._pauses = Alarms(self._names.add)
         self._answers: dict[str, _Answers] = {}
@@ -66,6 +76,8 @@ class EvictionController:
             except ValidationError:  # Only under a CRD that is not this release's.
                 log.warning("eviction request cannot be read", extra={"node": name})
                 continue
+            if request.kind in self._evictor.allowed_kinds:
+                self._on_shortage(name)  # Also where no pod can go, the node needs no more of them.
             answer = await self._evictor.carry_out(node_reference(node), request)
             answers.by_kind[request.kind], answers.stored = answer.to_object(), False
         if not answers.stored:

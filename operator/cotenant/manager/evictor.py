@@ -3,7 +3,7 @@
 import re
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 
 from cotenant.api.conditions import timestamp
@@ -41,6 +41,8 @@ class Evictor:
     reports: EvictionReports
     allowed_kinds: Collection[str]
     limit: RateLimit
+    # Given the node's name and the pod's namespace/name.
+    before_eviction: Callable[[str, str], Awaitable[None]] | None = None
     # The UIDs of pods whose eviction got no answer.
     _unconfirmed: deque[str] = field(default_factory=lambda: deque(maxlen=MAX_UNCONFIRMED), init=False)
 
@@ -89,15 +91,21 @@ class Evictor:
                 verdict = Fate.EVICTED, None
         if verdict is None:
             allowed = request.kind in self.allowed_kinds
-            verdict = await self._evict(request, candidate) if allowed else (Fate.WOULD_EVICT, None)
+            verdict = (
+                await self._evict(node["name"], request, candidate) if allowed else (Fate.WOULD_EVICT, None)
+            )
         self.reports.about_pod(node, request, candidate, *verdict)
         return verdict
 
-    async def _evict(self, request: EvictionRequest, candidate: Candidate) -> tuple[Fate, str | None]:
+    async def _evict(
+        self, node: str, request: EvictionRequest, candidate: Candidate
+    ) -> tuple[Fate, str | None]:
         self._require_fresh(request)  # A slow API server can have aged it since the first look.
         taken_at = time.monotonic()
-        if not self.limit.take(taken_at):
+        if not self.limit.take(taken_at, node):
             raise _Stop(Outcome.RATE_LIMITED)
+        if self.before_eviction:
+            await self.before_eviction(node, f"{candidate.namespace}/{candidate.name}")
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -113,7 +121,7 @@ class Evictor:
             # 500 is the answer to two budgets on one pod, and also to a write that etcd confirmed too late.
             if error.code >= 500 and await self._is_going(candidate):
                 return Fate.EVICTED, None
-            self.limit.give_back(taken_at)
+            self.limit.give_back(taken_at, node)
             return _refused(error)
         return Fate.EVICTED, None
 

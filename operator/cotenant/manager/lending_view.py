@@ -1,7 +1,8 @@
 """The Nodes, Pods and NodeMetrics that lending works from."""
 
 import asyncio
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Container
 
 from cotenant.kube.client import Client
 from cotenant.kube.errors import NotFound
@@ -10,11 +11,12 @@ from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.kube.resources import NODE_METRICS, NODES, PODS
 from cotenant.policy import lending_records as records
 from cotenant.policy.capacity import Tenant
+from cotenant.policy.lending_queue import WAITING_SCHEMA, WAITING_SELECTOR, waiting_pod
 from cotenant.policy.lending_records import MetricRecord, PodRecord
-from cotenant.policy.qos import BORROWING_PRIORITIES
 
 _NODE_DECODER = ProtobufDecoder(SlimKind("Node", records.NODE_SCHEMA), records.node_record)
 _POD_DECODER = ProtobufDecoder(SlimKind("Pod", records.POD_SCHEMA), records.pod_record)
+_WAITING_DECODER = ProtobufDecoder(SlimKind("Pod", WAITING_SCHEMA), waiting_pod)
 
 
 class LendingView:
@@ -25,7 +27,8 @@ class LendingView:
         self.nodes = Informer(client, NODES, _NODE_DECODER)
         self.metrics = Informer(client, NODE_METRICS, JsonDecoder(records.metric_record))
         self.pods = Informer(client, PODS, _POD_DECODER, field_selector=records.POD_SELECTOR)
-        self.on_services_changed: Callable[[str], None] = lambda node: None
+        self.waiting = Informer(client, PODS, _WAITING_DECODER, field_selector=WAITING_SELECTOR)
+        self.on_pods_changed: Callable[[str], None] = lambda node: None
         self._tenants: dict[str, dict[str, Tenant]] = {}
         self._pods_needed = asyncio.Event()
         self.pods.add_handler(self._index)
@@ -35,10 +38,15 @@ class LendingView:
             tasks.create_task(self.nodes.run())
             tasks.create_task(self.metrics.run())
             await self._pods_needed.wait()
-            await self.pods.run()
+            tasks.create_task(self.pods.run())
+            tasks.create_task(self.waiting.run())
 
     def need_pods(self) -> None:
         self._pods_needed.set()
+
+    @property
+    def knows_pods(self) -> bool:
+        return self.pods.current and self.waiting.current
 
     async def wait_synced(self) -> None:
         await self.nodes.wait_synced()
@@ -47,7 +55,7 @@ class LendingView:
     def problem(self) -> str | None:
         if isinstance(self.metrics.error, NotFound):
             return "the NodeMetric CRD is missing; install the chart, or apply crds/"
-        errors = (self.nodes.error, self.metrics.error, self.pods.error)
+        errors = (self.nodes.error, self.metrics.error, self.pods.error, self.waiting.error)
         return next((str(error) for error in errors if error), None)
 
     def names(self) -> list[str]:
@@ -55,6 +63,14 @@ class LendingView:
 
     def tenants(self, node: str) -> dict[str, Tenant]:
         return self._tenants.get(node, {})
+
+    def settled_requests(self, node: str, *, without: Container[str]) -> Counter[str]:
+        """Return what the node's pods that are meant to keep running request, by batch or mid resource."""
+        requested: Counter[str] = Counter()
+        for key, tenant in self.tenants(node).items():
+            if (pod := self.pods.get(key)) and pod.settled and key not in without:
+                requested.update(tenant.lent)
+        return requested
 
     async def metric(self, name: str) -> MetricRecord | None:
         """While our watch is behind, ask the server: a fault of ours must not make every report look stale."""
@@ -75,5 +91,5 @@ class LendingView:
         if new and new.tenant:
             self._tenants.setdefault(new.node, {})[key] = new.tenant
         for pod in (old, new):
-            if pod and pod.tenant and pod.tenant.priority not in BORROWING_PRIORITIES and self.pods.synced:
-                self.on_services_changed(pod.node)
+            if pod and pod.tenant and self.pods.synced:
+                self.on_pods_changed(pod.node)

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 from cotenant.api import keys
 from cotenant.api.amount import Amount, parse_amount
 from cotenant.api.objects import Object, annotations_of, labels_of
+from cotenant.api.offer_note import note_of
+from cotenant.api.quantity import LARGEST
 from cotenant.policy.config import KeyConfig
+from cotenant.policy.lending_room import Claim, Ledger, Marks, eviction_marks
 from cotenant.policy.lending_settings import LendingSettings, lending_settings
-from cotenant.policy.measurements import Measurements, PodUse, read_measurements
+from cotenant.policy.measurements import Measurements, PodUse, read_measurements, written_at
 from cotenant.policy.qos import (
     BORROWING_PRIORITIES,
     Priority,
@@ -23,7 +26,9 @@ from cotenant.policy.qos import (
 from cotenant.policy.requests import pod_requests
 
 ACTIVE_PHASES = ("Pending", "Running")
-_LARGEST_QUANTITY = 2**63 - 1
+MAX_SECONDS_AHEAD = 60  # How far a report's time may be in the future.
+
+_TAKEN = "used or promised already"
 
 
 class Tenant(NamedTuple):
@@ -33,6 +38,13 @@ class Tenant(NamedTuple):
     memory: int
     priority: Priority
     exclusive: bool  # An LSE pod keeps its CPUs, whether it uses them or not.
+    batch: Amount = Amount()  # Its requests for lent resources.
+    mid: Amount = Amount()
+
+    @property
+    def lent(self) -> dict[str, int]:
+        amounts = zip(keys.LENT_RESOURCES, (*self.batch, *self.mid), strict=True)
+        return {name: amount for name, amount in amounts if amount}
 
 
 class Term(NamedTuple):
@@ -53,6 +65,12 @@ class Withheld(StrEnum):
     DISABLED = "Disabled"
     NO_METRICS = "NoMetrics"
     STALE_METRICS = "StaleMetrics"
+    AGENT_NOT_READY = "AgentNotReady"
+    EVICTING = "Evicting"
+
+
+# Only the manager sees these, so it notes them on the Node.
+HALTS = (Withheld.AGENT_NOT_READY, Withheld.EVICTING)
 
 
 @dataclass(frozen=True)
@@ -75,8 +93,13 @@ def capacity_of(
     nodemetric: Object | None,
     *,
     now: float | None = None,
+    threshold: Mapping[str, Any] | None = None,
 ) -> Capacity:
-    """Plan from whole objects and the key colocation-config. With no `now`, a report of any age counts."""
+    """Plan from whole objects and the key colocation-config.
+
+    With no `now`, a report of any age counts, and a halt that is noted on the Node does not.
+    """
+    nodemetric = nodemetric or {}
     status = node.get("status") or {}
     name = node["metadata"].get("name", "")
     return plan_capacity(
@@ -84,19 +107,32 @@ def capacity_of(
         capacity=parse_amount(status.get("capacity")),
         allocatable=parse_amount(status.get("allocatable") or status.get("capacity")),
         tenants=_tenants(pods),
-        measured=read_measurements((nodemetric or {}).get("status")),
+        measured=read_measurements(nodemetric.get("status"), None if now is None else written_at(nodemetric)),
         now=now,
+        threshold=threshold,
+        halted=None if now is None else noted_halt(node),
     )
+
+
+def noted_halt(node: Object) -> Withheld | None:
+    halted = note_of(node).halted
+    return next((each for each in HALTS if each == halted), None)
 
 
 def tenant(pod: Object) -> Tenant:
     spec, labels = pod.get("spec") or {}, labels_of(pod)
     requests = pod_requests(spec)
+
+    def requested(name: str, scale: int = 1) -> int:
+        return max(math.ceil(requests.get(name, 0) * scale), 0)
+
     return Tenant(
-        math.ceil(requests.get("cpu", 0) * 1000),
-        math.ceil(requests.get("memory", 0)),
+        requested("cpu", 1000),
+        requested("memory"),
         effective_priority(labels, spec.get("priority"), kube_class(spec)),
         declared_qos(labels) is QoS.LSE,
+        Amount(requested(keys.BATCH_CPU), requested(keys.BATCH_MEMORY)),
+        Amount(requested(keys.MID_CPU), requested(keys.MID_MEMORY)),
     )
 
 
@@ -115,19 +151,30 @@ def stale_after_seconds(settings: LendingSettings) -> int:
     return int(settings.strategy["degradeTimeMinutes"]) * 60
 
 
+def stale_at(settings: LendingSettings, measured: Measurements) -> float:
+    """A report is no younger than the write that brought it, whatever the node's clock says."""
+    return min(measured.time, measured.written_at) + stale_after_seconds(settings)
+
+
+def is_ahead(measured: Measurements, now: float) -> bool:
+    return measured.time - now > MAX_SECONDS_AHEAD
+
+
 def is_stale(settings: LendingSettings, measured: Measurements, now: float) -> bool:
-    # A report from far in the future would otherwise never grow old.
-    return abs(now - measured.time) > stale_after_seconds(settings)
+    return now > stale_at(settings, measured) or is_ahead(measured, now)
 
 
 def why_withheld(
-    settings: LendingSettings, measured: Measurements | None, now: float | None
+    settings: LendingSettings,
+    measured: Measurements | None,
+    now: float | None,
+    halted: Withheld | None = None,
 ) -> Withheld | None:
     if not settings.strategy["enable"]:
         return Withheld.DISABLED
     if measured is None:
         return Withheld.NO_METRICS
-    return Withheld.STALE_METRICS if now is not None and is_stale(settings, measured, now) else None
+    return Withheld.STALE_METRICS if now is not None and is_stale(settings, measured, now) else halted
 
 
 def plan_capacity(
@@ -138,21 +185,30 @@ def plan_capacity(
     tenants: Mapping[str, Tenant],
     measured: Measurements | None,
     now: float | None,
+    threshold: Mapping[str, Any] | None = None,
+    halted: Withheld | None = None,
 ) -> Capacity:
-    """`tenants` is by namespace/name."""
-    if (withheld := why_withheld(settings, measured, now)) or measured is None:
+    """`tenants` is by namespace/name, and `threshold` is the NodeSLO's spec.resourceUsedThresholdWithBE."""
+    if (withheld := why_withheld(settings, measured, now, halted)) or measured is None:
         return Capacity(withheld=withheld)
     plan = Capacity()
-    uses = {use.key: use for use in measured.pods}
     for resource in (_CPU, _MEMORY):
         size, usable = resource.of(capacity), resource.of(allocatable)
         reserved = max(size - usable, resource.of(settings.reserved))
+        uses = {use.key: use for use in measured.pods if resource.name not in use.unknown}
         node = _Node(resource, settings.strategy, size, reserved, tenants, measured, uses)
-        origin = _batch_terms(node)
+        ledger = _ledger(node, third_party=resource.of(settings.third_party))
+        marks = eviction_marks(threshold or {}, resource.name)
+        closed = _why_closed(node, marks)
+        beyond = (
+            f"beyond what is left below {resource.name}EvictLowerPercent {marks.lower}" if marks else _TAKEN
+        )
+        mid = _within(_mid_terms(node), ledger.most_mid(marks), beyond, closed)
+        origin = _within(_batch_terms(node), ledger.most_batch(Sum(mid).total), _TAKEN, closed)
         plan.origin[resource.batch] = Sum(origin).total
-        taken = min(resource.of(settings.third_party), Sum(origin).total)
+        taken = min(ledger.third_party, Sum(origin).total)
         plan.sums[resource.batch] = Sum(origin + _if_any("taken by other schedulers", -taken))
-        plan.sums[resource.mid] = Sum(_mid_terms(node))
+        plan.sums[resource.mid] = Sum(mid)
     return plan
 
 
@@ -165,6 +221,10 @@ class _Resource:
 
     def of(self, holder: Amount | Tenant | PodUse) -> int:
         return holder.cpu if self is _CPU else holder.memory
+
+    def asked_by(self, service: Tenant) -> int:
+        """A profile has turned a mid pod's native requests into mid ones."""
+        return self.of(service) + self.of(service.mid)
 
 
 _CPU = _Resource("cpu", "CPU", keys.BATCH_CPU, keys.MID_CPU)
@@ -183,9 +243,51 @@ class _Node:
     measured: Measurements
     uses: Mapping[str, PodUse]
 
+    @property
+    def system(self) -> int:
+        measured = self.measured
+        parts = (measured.system, measured.prod_applications, measured.mid_applications)
+        return sum(map(self.resource.of, parts))
+
+
+def _ledger(node: _Node, *, third_party: int) -> Ledger:
+    of = node.resource.of
+    claims = [Claim(of(use), 0, 0, use.borrows) for key, use in node.uses.items() if key not in node.tenants]
+    for key, each in node.tenants.items():
+        use = node.uses.get(key)
+        keeps_cpus = each.exclusive and node.resource is _CPU
+        takes = of(each) if use is None or keeps_cpus else of(use)
+        claims.append(Claim(takes, of(each.batch), of(each.mid), each.priority in BORROWING_PRIORITIES))
+    # Other schedulers' work is in no pod, and has a claim of its own.
+    unexplained = of(node.measured.node) - sum(map(of, node.uses.values())) - third_party
+    percent = max(node.strategy[f"{node.resource.name}ReclaimThresholdPercent"], 100)
+    system = max(node.reserved, node.system, unexplained)
+    return Ledger(node.size, node.size * percent // 100, system, third_party, claims)
+
+
+def _why_closed(node: _Node, marks: Marks | None) -> str | None:
+    """Return the name of the term that leaves nothing of this resource to either tier."""
+    name = node.resource.name
+    if name in node.measured.unknown:
+        return "the node's use is not reported"
+    if node.size >= LARGEST:
+        return "the node's capacity is absurd"
+    # Eviction leaves the page cache out, so a report that includes it does not show how near that is.
+    with_cache = (
+        node.resource is _MEMORY and node.strategy["metricMemoryCollectPolicy"] == "usageWithPageCache"
+    )
+    if marks and not with_cache and node.resource.of(node.measured.node) * 100 >= node.size * marks.upper:
+        return f"use has reached {name}EvictThresholdPercent {marks.upper}"
+    return None
+
+
+def _within(terms: tuple[Term, ...], most: int, beyond: str, closed: str | None) -> tuple[Term, ...]:
+    most = 0 if closed else max(most, 0)
+    return terms + _if_any(closed or beyond, min(most - Sum(terms).total, 0))
+
 
 def _batch_terms(node: _Node) -> tuple[Term, ...]:
-    resource, of = node.resource, node.resource.of
+    resource = node.resource
     threshold = f"{resource.name}ReclaimThresholdPercent"
     percent = node.strategy[threshold]
     margin = node.size * abs(100 - percent) // 100
@@ -198,11 +300,10 @@ def _batch_terms(node: _Node) -> tuple[Term, ...]:
     if policy == "request" and resource is _MEMORY:
         terms += [
             Term("reserved", -node.reserved),
-            Term("requests of services", -sum(map(of, lenders.values()))),
+            Term("requests of services", -sum(map(resource.asked_by, lenders.values()))),
         ]
     else:
-        measured = node.measured
-        system = of(measured.system) + of(measured.prod_applications) + of(measured.mid_applications)
+        system = node.system
         terms.append(
             Term("system use", -system) if system > node.reserved else Term("reserved", -node.reserved)
         )
@@ -211,16 +312,16 @@ def _batch_terms(node: _Node) -> tuple[Term, ...]:
 
 
 def _service_terms(node: _Node, lenders: Mapping[str, Tenant], *, at_least_request: bool) -> tuple[Term, ...]:
-    of = node.resource.of
+    of, asked_by = node.resource.of, node.resource.asked_by
     used = unmeasured = exclusive = 0
     for key, each in lenders.items():
         use = node.uses.get(key)
         if use is None:
-            unmeasured += of(each)
+            unmeasured += asked_by(each)
         elif at_least_request:
-            used += max(of(each), of(use))
+            used += max(asked_by(each), of(use))
         elif each.exclusive and node.resource is _CPU:
-            exclusive += of(each)
+            exclusive += asked_by(each)
         else:
             used += of(use)
     unknown = sum(of(use) for key, use in node.uses.items() if key not in node.tenants and not use.borrows)
@@ -257,7 +358,7 @@ def _bounded(terms: Sequence[Term], node: _Node, *, cap: str) -> tuple[Term, ...
     return (
         *terms,
         *_if_any("raised to zero", max(-total, 0)),
-        *_if_any("beyond what a Node can hold", min(_LARGEST_QUANTITY - total, 0)),
+        *_if_any("beyond what a Node can hold", min(LARGEST - total, 0)),
     )
 
 

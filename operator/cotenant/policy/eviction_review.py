@@ -1,6 +1,6 @@
 """The manager's checks of a node's eviction request. A node may lie, so nothing in it is taken on trust."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +22,8 @@ FREEING_FATES = (Fate.EVICTED, Fate.WOULD_EVICT, Fate.LEAVING, Fate.GONE)
 NOT_ON_THE_NODE = "it does not run on this node"
 
 _WINDOW_SECONDS = 60
+_WAITING_SECONDS = 30  # An agent that still needs evictions asks again within 20 s.
+_RESERVED_PART = 5  # One fifth.
 
 
 def is_fresh(request: EvictionRequest, now: float) -> bool:
@@ -68,20 +70,39 @@ def show_amount(kind: EvictionKind, amount: int) -> str:
 
 
 class RateLimit:
-    """At most `per_minute` evictions in any 60 seconds."""
+    """At most `per_minute` evictions in any 60 seconds, shared fairly among the nodes that ask.
+
+    A place that is taken is gone for a minute, so the last fifth is kept for nodes that have had few.
+    """
 
     def __init__(self, per_minute: int) -> None:
         self.per_minute = per_minute
-        self._taken: deque[float] = deque()
+        self._taken: deque[tuple[float, str]] = deque()
+        self._refused_at: dict[str, float] = {}  # The node that has waited longest comes first.
 
-    def take(self, now: float) -> bool:
-        while self._taken and now - self._taken[0] >= _WINDOW_SECONDS:
+    def take(self, now: float, node: str = "") -> bool:
+        while self._taken and now - self._taken[0][0] >= _WINDOW_SECONDS:
             self._taken.popleft()
-        if len(self._taken) >= self.per_minute:
-            return False
-        self._taken.append(now)
-        return True
+        free = self.per_minute - len(self._taken)
+        if free > 0 and self._has_turn(node, free, now):
+            self._refused_at.pop(node, None)
+            self._taken.append((now, node))
+            return True
+        self._refused_at[node] = now
+        return False
 
-    def give_back(self, taken_at: float) -> None:
-        if taken_at in self._taken:
-            self._taken.remove(taken_at)
+    def give_back(self, taken_at: float, node: str = "") -> None:
+        if (taken_at, node) in self._taken:
+            self._taken.remove((taken_at, node))
+
+    def _has_turn(self, node: str, free: int, now: float) -> bool:
+        had = Counter(name for _, name in self._taken)
+        if free <= self.per_minute // _RESERVED_PART and had[node] >= free:
+            return False
+        self._refused_at = {name: at for name, at in self._refused_at.items() if now - at <= _WAITING_SECONDS}
+        # Each waiting node is owed what brings it level with this one, and one more if it came first.
+        owed, earlier = 0, True
+        for name in self._refused_at:
+            earlier = earlier and name != node
+            owed += max(had[node] - had[name] + earlier, 0)
+        return free > owed

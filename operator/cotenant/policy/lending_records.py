@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from cotenant.api import keys
-from cotenant.api.amount import Amount, parse_amount, whole
+from cotenant.api import keys, offer_note
+from cotenant.api.amount import Amount, parse_amount
 from cotenant.api.documents import InvalidDocument, parse_json
 from cotenant.api.objects import Object
+from cotenant.api.offer_note import lent_amounts, read_note
 from cotenant.api.protobuf import Schema, message_classes
 from cotenant.api.quantity import InvalidQuantity
 from cotenant.policy import lending_settings
 from cotenant.policy.capacity import ACTIVE_PHASES, Tenant, tenant
-from cotenant.policy.measurements import Measurements, read_measurements
+from cotenant.policy.measurements import Measurements, read_measurements, written_at
 from cotenant.policy.node_offer import Offer
 
 POD_SELECTOR = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
@@ -25,6 +26,7 @@ POD_SELECTOR = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 _MAX_REMEMBERED_SPEC_BYTES = 2048
 _MAX_ORIGIN_CHARS = 4096
 _STRINGS, _QUANTITIES = "map<string, string>", "map<string, Quantity>"
+_COUNTED = ("cpu", "memory", *keys.LENT_RESOURCES)
 _QUANTITY = {"text": (1, "string")}
 
 NODE_SCHEMA: Schema = {
@@ -50,8 +52,8 @@ _SPEC_SCHEMA: Schema = {
 }
 POD_SCHEMA: Schema = {
     "Pod": {"metadata": (1, "Metadata"), "spec": (2, "Spec"), "status": (3, "Status")},
-    "Metadata": {"labels": (11, _STRINGS)},
-    "Status": {"phase": (1, "string")},
+    "Metadata": {"deletionTimestamp": (9, "optional bytes"), "labels": (11, _STRINGS)},
+    "Status": {"phase": (1, "string"), "startTime": (7, "optional bytes")},
     **_SPEC_SCHEMA,
 }
 _SPEC = message_classes("lending", _SPEC_SCHEMA)["Spec"]
@@ -71,6 +73,7 @@ class NodeRecord:
 class PodRecord(NamedTuple):
     node: str
     tenant: Tenant | None  # Replicas share it. None unless the pod is Pending or Running.
+    settled: bool = False  # The kubelet has admitted it, and it is not terminating.
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +99,12 @@ def node_record(node: Any) -> NodeRecord:
         annotations={key: annotations[key] for key in lending_settings.ANNOTATIONS if key in annotations},
         capacity=parse_amount(capacity),
         allocatable=parse_amount(allocatable),
-        offer=Offer(_lent(capacity), _lent(allocatable), _origin(annotations.get(keys.ORIGIN_ALLOCATABLE))),
+        offer=Offer(
+            lent_amounts(capacity),
+            lent_amounts(allocatable),
+            _origin(annotations.get(keys.ORIGIN_ALLOCATABLE)),
+            read_note(annotations.get(offer_note.ANNOTATION)),
+        ),
     )
 
 
@@ -108,14 +116,16 @@ def pod_record(pod: Any) -> PodRecord:
     spec.ClearField("nodeName")
     slim = spec.SerializeToString()
     read = _remembered_tenant if len(slim) <= _MAX_REMEMBERED_SPEC_BYTES else _read_tenant
-    return PodRecord(node, read(slim, labels.get(keys.QOS_CLASS), labels.get(keys.PRIORITY_CLASS)))
+    admitted = pod.status.phase == "Running" or pod.status.HasField("startTime")
+    settled = admitted and not pod.metadata.HasField("deletionTimestamp")
+    return PodRecord(node, read(slim, labels.get(keys.QOS_CLASS), labels.get(keys.PRIORITY_CLASS)), settled)
 
 
 def metric_record(nodemetric: Object) -> MetricRecord:
     metadata, status = nodemetric["metadata"], nodemetric.get("status") or {}
     measured = unreadable = None
     try:
-        measured = read_measurements(status)
+        measured = read_measurements(status, written_at(nodemetric))
     except ValueError as error:
         unreadable = str(error)
     return MetricRecord(
@@ -130,20 +140,16 @@ def metric_record(nodemetric: Object) -> MetricRecord:
     )
 
 
-def _lent(amounts: Mapping[str, Any]) -> dict[str, int]:
-    return {name: whole(amounts[name]) for name in keys.LENT_RESOURCES if name in amounts}
-
-
 def _origin(text: str | None) -> dict[str, int] | None:
     if text is None:
         return None
     try:
-        return _lent(parse_json(text, max_chars=_MAX_ORIGIN_CHARS)["resources"])
+        return lent_amounts(parse_json(text, max_chars=_MAX_ORIGIN_CHARS)["resources"])
     except (InvalidDocument, InvalidQuantity, LookupError, TypeError):
         return {}  # It equals no true value, and so is written anew.
 
 
-def spec_object(spec: Any, names: Collection[str] = ("cpu", "memory")) -> Object:
+def spec_object(spec: Any, names: Collection[str] = _COUNTED) -> Object:
     """Return a pod's spec as plain data, with only the resources of these names."""
 
     def amounts(entries: Any) -> Object:

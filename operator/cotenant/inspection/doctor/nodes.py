@@ -139,15 +139,16 @@ def _hiding(path: Path, held: object, inherited: object) -> str:
 
 def lending_problems(snapshot: Snapshot, lending: Lending) -> Iterator[Problem]:
     causes = {
-        Withheld.NO_METRICS: "has no report",
-        Withheld.STALE_METRICS: "is older than degradeTimeMinutes",
+        Withheld.NO_METRICS: "the NodeMetric has no report",
+        Withheld.STALE_METRICS: "the NodeMetric is older than degradeTimeMinutes, or dated in the future",
+        Withheld.AGENT_NOT_READY: "the agent's pod has not been Ready for a minute",
     }
     for reason, cause in causes.items():
         if names := lending.withheld.get(reason):
             yield Problem(
                 severity=Severity.WARNING if reason is Withheld.NO_METRICS else Severity.ERROR,
                 reason=reason.value,
-                message=f"nothing is lent, because the NodeMetric {cause}",
+                message=f"nothing is lent, because {cause}",
                 remedy="check the agent's log and the clock there",
                 nodes=names,
             )

@@ -1,0 +1,70 @@
+"""What is left of a node once every promise is kept. No offer goes beyond that, whatever its formula gives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cotenant.api.eviction import EvictionKind
+from cotenant.policy.eviction_rules import is_configured
+
+_DEFAULT_MEMORY_THRESHOLD_PERCENT = 70
+_DEFAULT_GAP_PERCENT = 2
+
+
+class Marks(NamedTuple):
+    """Percent of the node. Eviction by use starts at `upper` and ends at `lower`."""
+
+    upper: int
+    lower: int
+
+
+def eviction_marks(threshold: Mapping[str, Any], resource: str) -> Marks | None:
+    """`threshold` is a NodeSLO's spec.resourceUsedThresholdWithBE, and `resource` is cpu or memory."""
+    if not is_configured(EvictionKind.CPU if resource == "cpu" else EvictionKind.BE_MEMORY, threshold):
+        return None
+    upper = threshold.get(f"{resource}EvictThresholdPercent", _DEFAULT_MEMORY_THRESHOLD_PERCENT)
+    lower = threshold.get(f"{resource}EvictLowerPercent", max(upper - _DEFAULT_GAP_PERCENT, 0))
+    return Marks(upper, lower) if lower < upper else None
+
+
+class Claim(NamedTuple):
+    """One pod's hold on one resource."""
+
+    takes: int  # Its use, or the best guess at that.
+    batch: int
+    mid: int
+    borrows: bool
+
+    @property
+    def held(self) -> int:
+        return max(self.takes, self.batch + self.mid)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """An offer is a total: it includes what the tier's pods request already."""
+
+    size: int
+    promised_size: int  # More than `size` where a reclaim threshold above 100 asks for that.
+    system: int
+    third_party: int
+    claims: Sequence[Claim]
+
+    def most_mid(self, marks: Marks | None) -> int:
+        """Batch pods give way to mid pods, so they only keep new ones off, and never push the offer lower."""
+        usable = self.size * min(marks.lower, 100) // 100 if marks else self.size
+        firm = sum(each.mid if each.borrows else each.held for each in self.claims)
+        return self._mid_requests + min(usable - self.system - firm, max(self._left, 0))
+
+    def most_batch(self, mid_offer: int) -> int:
+        """Return it before other schedulers' share comes off."""
+        requested = sum(each.batch for each in self.claims) + self.third_party
+        return requested + self._left - max(mid_offer - self._mid_requests, 0)
+
+    @property
+    def _mid_requests(self) -> int:
+        return sum(each.mid for each in self.claims)
+
+    @property
+    def _left(self) -> int:
+        return self.promised_size - self.system - self.third_party - sum(each.held for each in self.claims)
