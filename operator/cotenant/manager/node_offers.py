@@ -207,7 +207,7 @@ class NodeOfferController:
             return (nodeslo.get("spec") or {}).get(THRESHOLD.spec_field)
         if self._threshold is None:
             return None
-        matching = self._threshold.matching(node.labels)
+        matching = self._threshold.matching(node.labels, most=1)
         return matching[0].strategy if matching else self._threshold.cluster
 
     def _halt_of(self, node: NodeRecord) -> Withheld | None:

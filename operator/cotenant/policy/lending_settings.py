@@ -56,7 +56,7 @@ class LendingSettings:
 def lending_settings(
     config: KeyConfig, *, node: str, labels: Mapping[str, str], annotations: Mapping[str, str]
 ) -> LendingSettings:
-    matching = config.matching(labels)
+    matching = config.matching(labels, most=1)
     strategy = overlay(DEFAULTS, matching[0].strategy if matching else config.cluster)
     reserved = third_party = Amount()
     mistakes = []
