@@ -101,9 +101,8 @@ def capacity_of(
     """
     nodemetric = nodemetric or {}
     status = node.get("status") or {}
-    name = node["metadata"].get("name", "")
     return plan_capacity(
-        lending_settings(config, node=name, labels=labels_of(node), annotations=annotations_of(node)),
+        _settings_of(config, node),
         capacity=parse_amount(status.get("capacity")),
         allocatable=parse_amount(status.get("allocatable") or status.get("capacity")),
         tenants=_tenants(pods),
@@ -112,6 +111,17 @@ def capacity_of(
         threshold=threshold,
         halted=None if now is None else noted_halt(node),
     )
+
+
+def is_current(config: KeyConfig, node: Object, nodemetric: Object, now: float) -> bool:
+    """Return whether it holds a report that is not stale. Raises ValueError for one that cannot be used."""
+    measured = read_measurements(nodemetric.get("status"), written_at(nodemetric))
+    return measured is not None and not is_stale(_settings_of(config, node), measured, now)
+
+
+def _settings_of(config: KeyConfig, node: Object) -> LendingSettings:
+    name = node["metadata"].get("name", "")
+    return lending_settings(config, node=name, labels=labels_of(node), annotations=annotations_of(node))
 
 
 def noted_halt(node: Object) -> Withheld | None:
