@@ -66,6 +66,34 @@ def test_an_edit_is_never_overwritten_and_can_be_copied_into_the_value(member):
     assert held(member) == {QOS: QOS_TEXT, BURST: "clusterStrategy: {}"}
 
 
+def test_a_config_map_that_was_replaced_without_its_annotations_outlives_upgrades(member):
+    mine = {QOS: QOS_TEXT, BURST: "{}"}
+
+    def replace_and_upgrade(*flags):
+        member.replace(objects.config_map(mine, namespace=NAMESPACE), fieldManager="kubectl-replace")
+        release(member, None, *flags)
+        assert held(member) == mine
+
+    release(member, {BURST: "{}"})
+    replace_and_upgrade()
+    member.kubectl("annotate", "priorityclass", "cotenant", "cotenant.dev/has-config-map-")  # As at first.
+    replace_and_upgrade()
+    replace_and_upgrade("--set=createConfigMap=false")
+    release(member, None, "--set=createConfigMap=false")
+    assert (
+        "templates/configmap.yaml" not in member.helm("get", "manifest", "cotenant", "-n", NAMESPACE).stdout
+    )
+    replace_and_upgrade()
+
+
+def test_a_rollback_takes_back_only_what_the_value_supplied(member):
+    release(member, None)
+    edit(member, {QOS: QOS_TEXT})
+    release(member, {QOS: QOS_TEXT, BURST: "{}"})
+    member.helm("rollback", "cotenant", "1", "-n", NAMESPACE)
+    assert held(member) == {QOS: QOS_TEXT}
+
+
 @pytest.mark.parametrize("owner", [None, "koordinator"])
 def test_it_takes_over_a_users_config_map_whole_and_never_another_releases(member, owner):
     member.create(objects.namespace(NAMESPACE))

@@ -90,6 +90,7 @@ def test_a_config_that_was_there_first_is_left_alone(member, nodes):
     member.create(objects.namespace(NAMESPACE))
     mine = member.create(objects.config_map(CONFIG, namespace=NAMESPACE))
     install(member)
+    install(member)
     assert member.get("ConfigMap", keys.CONFIG_MAP, namespace=NAMESPACE) == mine
 
 

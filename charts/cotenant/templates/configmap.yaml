@@ -9,20 +9,30 @@ has been edited, and is the user's.
 {{- if not (kindIs "invalid" $value) }}{{ $_ := set $wanted $key $value }}{{ end }}
 {{- end }}
 
-{{- if and .Values.createConfigMap (include "cotenant.ownsSharedObjects" .) }}
+{{- if and $wanted (not (include "cotenant.createsConfigMap" .)) }}
+{{- fail "config: this release renders no ConfigMap, because of createConfigMap, observeOnly, or because it runs the fleet alone; unset this value, and edit the ConfigMap" }}
+{{- end }}
 {{- $live := lookup "v1" "ConfigMap" .Release.Namespace "slo-controller-config" }}
 {{- $owner := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live }}
-{{- /*
-Somebody else's ConfigMap is left alone, even under --take-ownership. Every release writes as "helm", so
-adopting Koordinator's would delete each key that no user has edited.
-*/}}
 {{- if and $wanted $owner (ne $owner .Release.Name) }}
 {{- fail (printf "config: the ConfigMap slo-controller-config belongs to the release %q; unset this value, and edit the ConfigMap" $owner) }}
 {{- end }}
-{{- if or $wanted (not $live) (eq $owner .Release.Name) }}
+
+{{- if include "cotenant.rendersConfigMap" . }}
 {{- $held := $live.data | default dict }}
 {{- $record := dig "metadata" "annotations" $recordKey "{}" $live | fromJson }}
 {{- $wasLeft := $record.left | default dict }}
+{{- if not $record.version }}
+{{- /* `kubectl replace` drops the record, and leaves Helm the owner of each key that it does not change. */}}
+{{- range dig "metadata" "managedFields" list $live }}
+{{- if hasPrefix "helm" (toString .manager) }}
+{{- $fields := dig "fieldsV1" "f:data" dict . }}
+{{- range $key, $text := $held }}
+{{- if hasKey $fields (print "f:" $key) }}{{ $_ := set $wasLeft $key (sha256sum $text) }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- $written := merge dict ($record.supplied | default dict) $wasLeft }}
 {{- $data := dict }}
 {{- $supplied := dict }}
@@ -66,7 +76,4 @@ data:
   {{ quote $key }}: {{ toJson $text }}
   {{- end }}
 {{- end }}
-{{- end }}
-{{- else if $wanted }}
-{{- fail "config: this release renders no ConfigMap, because of createConfigMap, observeOnly, or because it runs the fleet alone; unset this value, and edit the ConfigMap" }}
 {{- end }}

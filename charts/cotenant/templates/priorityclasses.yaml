@@ -5,6 +5,8 @@ metadata:
   annotations:
     # So that `cotenant cleanup` notices a wrong --namespace.
     cotenant.dev/namespace: {{ quote .Release.Namespace }}
+    # For the next revision: see _configmap.tpl.
+    cotenant.dev/has-config-map: {{ include "cotenant.rendersConfigMap" . | empty | not | quote }}
 value: 1000000000
 preemptionPolicy: Never
 description: Cotenant's own pods. No workload can preempt them, and they preempt none.
