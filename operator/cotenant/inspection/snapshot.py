@@ -15,6 +15,7 @@ from cotenant.kube import resources
 from cotenant.kube.errors import ApiError
 from cotenant.lifecycle import installation
 from cotenant.policy.last_good import ConfigInForce, config_in_force
+from cotenant.policy.measurements import written_at
 from cotenant.policy.overrides import FIELD_MANAGER, USER_FIELD_MANAGERS
 
 
@@ -94,7 +95,8 @@ async def take_snapshot(survey: Survey, *, needs_config: bool = False) -> Snapsh
 
 async def read_reports(survey: Survey, *, without: str) -> Reports | None:
     def pack(nodemetric: Object) -> bytes:
-        return msgspec.json.encode({part: nodemetric.get(part) or {} for part in ("spec", "status")})
+        parts = {part: nodemetric.get(part) or {} for part in ("spec", "status")}
+        return msgspec.json.encode(parts | {"writtenAt": written_at(nodemetric)})
 
     packed = await survey.list(resources.NODE_METRICS, pack, without=without)
     return None if packed is None else Reports(packed)
