@@ -54,8 +54,8 @@ bench-control: $(VENV)/installed ## Measure the manager and the webhook; BENCH_F
 bench-fleet: $(VENV)/installed ## Measure the fleet process beside client-go; BENCH_FLAGS=--pods=10000 is quicker
 	$(VENV)/bin/python -m bench.fleet $(BENCH_FLAGS)
 
-e2e: $(VENV)/installed ## Run the tests on a real node, in a QEMU guest (needs root)
-	$(VENV)/bin/python -m e2e
+e2e: $(VENV)/installed ## Run the tests on a real node, in QEMU guests (needs root); E2E_FLAGS=--variant=v2 for one
+	$(VENV)/bin/python -m e2e $(E2E_FLAGS)
 
 e2e-kind: $(VENV)/installed ## Run the same tests on a kind cluster (needs Docker)
 	$(VENV)/bin/python -m e2e kind

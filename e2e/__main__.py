@@ -17,11 +17,12 @@ from cotenant.sandbox.tools import ensure_tools
 from e2e.kind import running_kind
 from e2e.lab import images, network
 from e2e.lab.cluster import lab_dir, running_lab, running_pid
-from e2e.lab.guest import Cgroups, ssh_command
+from e2e.lab.guest import ssh_command
 from e2e.lab.host import CHECKOUT, prepare_host, say
+from e2e.lab.variants import Variant
 
 app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False)
-CgroupsOption = Annotated[Cgroups, typer.Option(help="v2 has the systemd driver, and v1 has cgroupfs.")]
+VariantOption = Annotated[Variant, typer.Option("--variant", "--cgroups", help="The kind of node.")]
 PASSES_ARGUMENTS = {
     "allow_extra_args": True,
     "ignore_unknown_options": True,
@@ -30,28 +31,28 @@ PASSES_ARGUMENTS = {
 
 
 @app.callback(invoke_without_command=True)
-def everything(context: typer.Context) -> None:
+def everything(
+    context: typer.Context,
+    variants: Annotated[list[Variant] | None, typer.Option("--variant", help="Run only these.")] = None,
+) -> None:
     if context.invoked_subcommand:
         return
     prepare_host()
     with tempfile.TemporaryDirectory() as scratch:
         layer = images.build_product_layer(Path(scratch, "layer.tar"))
         codes = {}
-        for cgroups in (
-            Cgroups.V1,
-            Cgroups.V2,
-        ):  # The shorter set first, which shows a broken install sooner.
-            with running_lab(cgroups):
-                codes[cgroups] = _test_lab(cgroups, layer, [])
-    say(", ".join(f"cgroup {cgroups} {'FAILED' if code else 'passed'}" for cgroups, code in codes.items()))
+        for variant in variants or Variant:
+            with running_lab(variant):
+                codes[variant] = _test_lab(variant, layer, [])
+    say(", ".join(f"{variant} {'FAILED' if code else 'passed'}" for variant, code in codes.items()))
     raise typer.Exit(int(any(codes.values())))
 
 
 @app.command()
-def up(cgroups: CgroupsOption = Cgroups.V2) -> None:
+def up(variant: VariantOption = Variant.V2) -> None:
     """Run a lab until Ctrl-C or `down`."""
     prepare_host()
-    with running_lab(cgroups):
+    with running_lab(variant):
         say("Use `python -m e2e test`, `ssh` or `run` from another terminal")
         while True:
             signal.pause()
@@ -60,27 +61,27 @@ def up(cgroups: CgroupsOption = Cgroups.V2) -> None:
 @app.command()
 def down() -> None:
     """Stop the labs that are running."""
-    for cgroups in Cgroups:
-        if pid := running_pid(cgroups):
+    for variant in Variant:
+        if pid := running_pid(variant):
             os.kill(pid, signal.SIGTERM)
-        while running_pid(cgroups):
+        while running_pid(variant):
             time.sleep(0.2)
 
 
 @app.command("test", context_settings=PASSES_ARGUMENTS)
-def run_tests(context: typer.Context, cgroups: CgroupsOption = Cgroups.V2) -> None:
+def run_tests(context: typer.Context, variant: VariantOption = Variant.V2) -> None:
     """Build the image from the checkout, and run pytest with the other arguments on the running lab."""
-    pid = _pid(cgroups)
+    pid = _pid(variant)
     with tempfile.TemporaryDirectory() as scratch:
         layer = images.build_product_layer(Path(scratch, "layer.tar"))
         network.join(pid)
-        raise typer.Exit(_test_lab(cgroups, layer, context.args))
+        raise typer.Exit(_test_lab(variant, layer, context.args))
 
 
 @app.command(context_settings=PASSES_ARGUMENTS)
 def bench(context: typer.Context) -> None:
     """Run the interference workloads, or those that are named, on the running cgroup v2 lab or on a new one."""
-    pid, directory = running_pid(Cgroups.V2), lab_dir(Cgroups.V2)
+    pid, directory = running_pid(Variant.V2), lab_dir(Variant.V2)
     if not pid:
         prepare_host()
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
@@ -88,24 +89,24 @@ def bench(context: typer.Context) -> None:
         if pid:
             network.join(pid)
         else:
-            stack.enter_context(running_lab(Cgroups.V2))
+            stack.enter_context(running_lab(Variant.V2))
         tag = images.publish_product(directory / "images", layer)
-        raise typer.Exit(_run_module(Cgroups.V2, directory, tag, ["bench.node.workloads", *context.args]))
+        raise typer.Exit(_run_module(Variant.V2, directory, tag, ["bench.node.workloads", *context.args]))
 
 
 @app.command(context_settings=PASSES_ARGUMENTS)
-def ssh(context: typer.Context, cgroups: CgroupsOption = Cgroups.V2) -> None:
+def ssh(context: typer.Context, variant: VariantOption = Variant.V2) -> None:
     """Run a command, or a shell, in the guest."""
-    network.join(_pid(cgroups))
-    os.execvp("ssh", [*ssh_command(lab_dir(cgroups)), *context.args])
+    network.join(_pid(variant))
+    os.execvp("ssh", [*ssh_command(lab_dir(variant)), *context.args])
 
 
 @app.command(context_settings=PASSES_ARGUMENTS)
-def run(context: typer.Context, cgroups: CgroupsOption = Cgroups.V2) -> None:
+def run(context: typer.Context, variant: VariantOption = Variant.V2) -> None:
     """Run kubectl, helm, cotenant or a shell against the lab's cluster."""
-    network.join(_pid(cgroups))
+    network.join(_pid(variant))
     command = context.args or ["bash"]
-    os.execvpe(command[0], command, _environment(lab_dir(cgroups)))
+    os.execvpe(command[0], command, _environment(lab_dir(variant)))
 
 
 @app.command(context_settings=PASSES_ARGUMENTS)
@@ -115,16 +116,15 @@ def kind(context: typer.Context) -> None:
         raise typer.Exit(_pytest("kind", directory, tag, context.args))
 
 
-def _pid(cgroups: Cgroups) -> int:
-    if pid := running_pid(cgroups):
+def _pid(variant: Variant) -> int:
+    if pid := running_pid(variant):
         return pid
-    raise SandboxError(f"no cgroup {cgroups} lab is running; start one: python -m e2e up --cgroups {cgroups}")
+    raise SandboxError(f"no {variant} lab is running; start one: python -m e2e up --variant {variant}")
 
 
-def _test_lab(cgroups: Cgroups, layer: Path, arguments: list[str]) -> int:
-    tag = images.publish_product(lab_dir(cgroups) / "images", layer)
-    shorter_set = ["-m", "cgroup_v1_too"] if cgroups is Cgroups.V1 else []
-    return _pytest(cgroups, lab_dir(cgroups), tag, [*shorter_set, *arguments])
+def _test_lab(variant: Variant, layer: Path, arguments: list[str]) -> int:
+    tag = images.publish_product(lab_dir(variant) / "images", layer)
+    return _pytest(variant, lab_dir(variant), tag, arguments)
 
 
 def _pytest(target: str, directory: Path, tag: str, arguments: list[str]) -> int:

@@ -17,6 +17,7 @@ from cotenant.api.objects import Object
 from cotenant.sandbox.errors import SandboxError
 from e2e.support import load, release, workloads
 from e2e.support.cluster import apply, delete_pods, execute, get, kubectl, settles, wait_ready
+from e2e.support.load import THRESHOLDS
 from e2e.support.node import Node
 
 GOALS = {
@@ -35,7 +36,6 @@ CPU_THRESHOLD_PERCENT = 65
 SURGE_THRESHOLD_PERCENT = 85
 SURGES = 3
 MIB = 1 << 20
-THRESHOLDS = "resource-threshold-config"
 
 Figures = dict[str, float]
 

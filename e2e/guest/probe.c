@@ -123,6 +123,27 @@ static int follow(const char *trigger, const char *shown, long times)
 	return 0;
 }
 
+/* Prints each file in these folders that somebody has opened for writing, when they close it. */
+static int writes(char **folders)
+{
+	static char buffer[4096] __attribute__((aligned(8)));
+	int events = inotify_init();
+	ssize_t size;
+
+	for (char **folder = folders; *folder; folder++)
+		if (inotify_add_watch(events, *folder, IN_CLOSE_WRITE) < 0)
+			return perror(*folder), 1;
+	while ((size = read(events, buffer, sizeof buffer)) > 0)
+		for (char *at = buffer; at < buffer + size; fflush(stdout)) {
+			struct inotify_event *event = (struct inotify_event *)at;
+
+			if (event->len)
+				printf("%s/%s\n", folders[event->wd - 1], event->name);
+			at += sizeof *event + event->len;
+		}
+	return 1;
+}
+
 int main(int count, char **arguments)
 {
 	const char *command = count > 1 ? arguments[1] : "";
@@ -143,9 +164,12 @@ int main(int count, char **arguments)
 		return spike(atol(arguments[2]), atol(arguments[3]));
 	if (!strcmp(command, "follow") && count == 5)
 		return follow(arguments[2], arguments[3], atol(arguments[4]));
+	if (!strcmp(command, "writes"))
+		return writes(arguments + 2);
 	if (!strcmp(command, "pause"))
 		return pause();
 	fputs("usage: probe cookies THREAD... | mempolicy | hold MIB | pause | grow MIB_A_SECOND\n"
-	      "  | reread FILE MIB MIB_A_SECOND | spike BUSY_MS REST_MS | follow TRIGGER SHOWN TIMES\n", stderr);
+	      "  | reread FILE MIB MIB_A_SECOND | spike BUSY_MS REST_MS | follow TRIGGER SHOWN TIMES\n"
+	      "  | writes FOLDER...\n", stderr);
 	return 2;
 }

@@ -14,9 +14,10 @@ from cotenant.sandbox.control_plane import ControlPlane
 from cotenant.sandbox.errors import SandboxError
 from cotenant.sandbox.tools import ensure_tools
 from e2e.lab import images, machine, registry
-from e2e.lab.guest import BOOT_TIMEOUT_SECONDS, Cgroups, Guest, boot
+from e2e.lab.guest import BOOT_TIMEOUT_SECONDS, Guest, boot
 from e2e.lab.host import CACHE, cached, say
 from e2e.lab.network import API_ADDRESS, private_network
+from e2e.lab.variants import Variant
 
 NODE_NAME = "lab"
 # The tests run in another process, and ask for these with a signal.
@@ -24,15 +25,15 @@ KILL_API_SERVER = signal.SIGUSR1
 START_API_SERVER = signal.SIGUSR2
 
 
-def lab_dir(cgroups: Cgroups) -> Path:
+def lab_dir(variant: Variant) -> Path:
     """Holds the logs of the lab that runs now, or ran last."""
-    return CACHE / f"run-{cgroups}"
+    return CACHE / f"run-{variant}"
 
 
-def running_pid(cgroups: Cgroups) -> int | None:
+def running_pid(variant: Variant) -> int | None:
     """The lock, not the number, says that the lab lives: a dead one's number may be somebody else's."""
     try:
-        with (lab_dir(cgroups) / "pid").open() as file:
+        with (lab_dir(variant) / "pid").open() as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -43,11 +44,11 @@ def running_pid(cgroups: Cgroups) -> int | None:
 
 
 @contextmanager
-def running_lab(cgroups: Cgroups) -> Iterator[Path]:
-    if running_pid(cgroups):
-        raise SandboxError(f"a cgroup {cgroups} lab is running; use `python -m e2e test`, or `down` first")
+def running_lab(variant: Variant) -> Iterator[Path]:
+    if running_pid(variant):
+        raise SandboxError(f"a {variant} lab is running; use `python -m e2e test`, or `down` first")
     disk = _disk_with_base_images()
-    directory = lab_dir(cgroups)
+    directory = lab_dir(variant)
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(mode=0o700)
     with (directory / "pid").open("w") as pid_file:
@@ -55,11 +56,11 @@ def running_lab(cgroups: Cgroups) -> Iterator[Path]:
         fcntl.flock(pid_file, fcntl.LOCK_EX)
         images.publish_base_images(directory / "images")
         with private_network(), registry.serving(directory / "images"), Children() as children:
-            say(f"Booting with cgroup {cgroups}; logs are in {directory}")
+            say(f"Booting {variant}; logs are in {directory}")
             control_plane = _start_control_plane(directory, children)
-            guest = boot(directory, children, machine.overlay(disk, directory / "disk.qcow2"), cgroups)
+            guest = boot(directory, children, machine.overlay(disk, directory / "disk.qcow2"), variant)
             _join(guest, control_plane)
-            say("The node is Ready")
+            say(f"The node is Ready, with {guest.runtime_versions()}")
             try:
                 yield directory
             finally:
@@ -74,7 +75,8 @@ def _disk_with_base_images() -> Path:
     def build(folder: Path) -> None:
         images.publish_base_images(folder / "images")
         with private_network(), registry.serving(folder / "images"), Children() as children:
-            guest = boot(folder, children, machine.overlay(disk, folder / "disk.qcow2"), Cgroups.V2)
+            # The newer containerd opens what the older has stored.
+            guest = boot(folder, children, machine.overlay(disk, folder / "disk.qcow2"), Variant.CONTAINERD_1)
             guest.start_containerd()
             pull = "ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d"
             for image in images.BASE_IMAGES:
@@ -118,6 +120,8 @@ def _join(guest: Guest, control_plane: ControlPlane) -> None:
             ("usr/local/bin/probe", images.probe().read_bytes()),
         ]
     )
+    if guest.variant.setup.newest_runtime:
+        guest.use_newest_runtime()
     if folder := os.environ.get("E2E_RUNTIME_DIR"):
         guest.replace_runtime(Path(folder))
     guest.start_containerd()

@@ -2,29 +2,25 @@
 
 import io
 import os
+import re
 import subprocess
 import tarfile
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 from cotenant.sandbox.children import Child, Children
 from cotenant.sandbox.errors import SandboxError
 from e2e.lab.host import CACHE, GUEST_FILES, run, say
-from e2e.lab.machine import kernel, ssh_key
+from e2e.lab.machine import NEWEST_ON_NODE, RUNTIME_PROGRAMS, kernel, ssh_key
 from e2e.lab.network import GUEST_ADDRESS, TAP
+from e2e.lab.variants import Variant
 
 NUMA_NODES = 4
 NODE_MEMORY_MIB = 1024
 BOOT_TIMEOUT_SECONDS = 600
 KVM_TIMEOUT_SECONDS = 45
 NO_KVM = CACHE / "no-kvm"
-
-
-class Cgroups(StrEnum):
-    V2 = "v2"  # With the systemd driver.
-    V1 = "v1"  # With the cgroupfs driver.
 
 
 def ssh_command(directory: Path) -> list[str]:
@@ -47,7 +43,7 @@ def ssh_command(directory: Path) -> list[str]:
 @dataclass(frozen=True)
 class Guest:
     directory: Path
-    cgroups: Cgroups
+    variant: Variant
     qemu: Child
 
     def run(self, script: str, *, stdin: bytes = b"") -> str:
@@ -63,42 +59,57 @@ class Guest:
         self.run("tar -xm -C /", stdin=archive.getvalue())
 
     def start_containerd(self) -> None:
-        systemd = self.cgroups is Cgroups.V2
+        setup = self.variant.setup
+        blanks = {
+            "SYSTEMD_CGROUP": "true" if setup.driver == "systemd" else "false",
+            "CGROUP_DRIVER": setup.driver,
+            "OCI_RUNTIME": setup.oci_runtime,
+            "CPU_POLICY": setup.cpu_policy,
+            # The static policy starts only with a CPU that it will never give away.
+            "RESERVED_CPUS": "0" if setup.cpu_policy == "static" else "",
+        }
         root = GUEST_FILES / "root"
         self.put(
             (
                 str(path.relative_to(root)),
-                path.read_bytes()
-                .replace(b"@SYSTEMD_CGROUP@", b"true" if systemd else b"false")
-                .replace(b"@CGROUP_DRIVER@", b"systemd" if systemd else b"cgroupfs"),
+                re.sub("@([A-Z_]+)@", lambda blank: blanks[blank[1]], path.read_text()).encode(),
             )
             for path in root.rglob("*")
             if path.is_file()
         )
         self.run("systemctl start containerd")
 
+    def use_newest_runtime(self) -> None:
+        self.run(
+            "; ".join(f"ln -f {NEWEST_ON_NODE}/{name} /{place}" for name, place in RUNTIME_PROGRAMS.items())
+        )
+
     def replace_runtime(self, folder: Path) -> None:
-        """Put other builds of containerd, its shim, ctr or runc in the place of Debian's."""
-        places = {"containerd": "bin", "containerd-shim-runc-v2": "bin", "ctr": "bin", "runc": "sbin"}
-        found = [name for name in places if (folder / name).is_file()]
+        """Put other builds of containerd, its shim, ctr or runc in the place of the variant's."""
+        found = {name: place for name, place in RUNTIME_PROGRAMS.items() if (folder / name).is_file()}
         if not found:
-            raise SandboxError(f"E2E_RUNTIME_DIR: {folder} holds none of {', '.join(places)}")
-        self.put((f"usr/{places[name]}/{name}", (folder / name).read_bytes()) for name in found)
+            raise SandboxError(f"E2E_RUNTIME_DIR: {folder} holds none of {', '.join(RUNTIME_PROGRAMS)}")
+        self.put((f"{place}/{name}", (folder / name).read_bytes()) for name, place in found.items())
+
+    def runtime_versions(self) -> str:
+        programs = ("containerd", self.variant.setup.oci_runtime)
+        lines = self.run("; ".join(f"{name} --version | sed -n 1p" for name in programs)).splitlines()
+        return ", ".join(f"{name} {line.split()[2]}" for name, line in zip(programs, lines, strict=True))
 
 
-def boot(directory: Path, children: Children, disk: Path, cgroups: Cgroups) -> Guest:
+def boot(directory: Path, children: Children, disk: Path, variant: Variant) -> Guest:
     if os.access("/dev/kvm", os.R_OK | os.W_OK) and not NO_KVM.exists():
         try:
-            return _boot(directory, children, disk, cgroups, kvm=True)
+            return _boot(directory, children, disk, variant, kvm=True)
         except SandboxError:
             # Inside some virtual machines KVM opens, and then never runs the guest.
             say(f"KVM does not work here, so the guest is emulated until you delete {NO_KVM}")
             NO_KVM.touch()
-    return _boot(directory, children, disk, cgroups, kvm=False)
+    return _boot(directory, children, disk, variant, kvm=False)
 
 
-def _boot(directory: Path, children: Children, disk: Path, cgroups: Cgroups, *, kvm: bool) -> Guest:
-    qemu = children.start("console", _qemu_command(disk, cgroups, kvm=kvm), directory=directory)
+def _boot(directory: Path, children: Children, disk: Path, variant: Variant, *, kvm: bool) -> Guest:
+    qemu = children.start("console", _qemu_command(disk, variant, kvm=kvm), directory=directory)
     ssh = ssh_command(directory)
 
     def answers() -> bool:
@@ -111,12 +122,12 @@ def _boot(directory: Path, children: Children, disk: Path, cgroups: Cgroups, *, 
         raise
     # Later commands share this connection, and so save a key exchange on the emulated CPU.
     children.start("ssh", [ssh[0], "-MN", *ssh[1:]], directory=directory)
-    return Guest(directory, cgroups, qemu)
+    return Guest(directory, variant, qemu)
 
 
-def _qemu_command(disk: Path, cgroups: Cgroups, *, kvm: bool) -> list[str]:
+def _qemu_command(disk: Path, variant: Variant, *, kvm: bool) -> list[str]:
     boot_line = "console=ttyS0 root=/dev/vda rw net.ifnames=0 mitigations=off tsc=reliable no_timer_check"
-    if cgroups is Cgroups.V1:
+    if variant.setup.cgroups == 1:
         boot_line += " systemd.unified_cgroup_hierarchy=0 SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"
     options = [
         ("accel", "kvm" if kvm else "tcg,thread=multi"),

@@ -1,6 +1,7 @@
 """The cluster as a user sees it, through kubectl."""
 
 import json
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from e2e.lab.host import run
 from tests.support.waiting import eventually
 
 # An emulated CPU takes a minute to start a Python process, and the host may be busy.
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = int(os.environ.get("E2E_PATIENCE", 300))
 NAMESPACE = "koordinator-system"
 
 
@@ -41,6 +42,13 @@ def settles(assertions: Callable[[], object], *, timeout: float = PATIENCE_SECON
     eventually(passed, timeout=timeout, interval=2)
 
 
+def equals(read: Callable[[], object], expected: object, *, timeout: float = PATIENCE_SECONDS) -> None:
+    def check() -> None:
+        assert read() == expected
+
+    settles(check, timeout=timeout)
+
+
 def wait_ready(*pods: str) -> None:
     def ready() -> None:
         for pod in pods:
@@ -68,6 +76,17 @@ def annotate(pod: str, key: str, value: Object | list[str] | None) -> None:
 def event_messages(pod: str, reason: str) -> list[str]:
     selector = f"involvedObject.uid={get('pod', pod)['metadata']['uid']},reason={reason}"
     return [event["message"] for event in get("events", "--field-selector", selector)["items"]]
+
+
+def run_of(pod: str) -> tuple[str, int]:
+    """Return the pod's phase, and how often its containers have been restarted."""
+    status = get("pod", pod)["status"]
+    return status["phase"], sum(each["restartCount"] for each in status.get("containerStatuses", []))
+
+
+def is_unschedulable(pod: str) -> bool:
+    conditions = get("pod", pod)["status"].get("conditions", [])
+    return [each.get("reason") for each in conditions] == ["Unschedulable"]
 
 
 def the_node() -> Object:

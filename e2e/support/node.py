@@ -2,14 +2,17 @@
 
 import os
 import re
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from e2e import kind
 from e2e.lab.cluster import KILL_API_SERVER, START_API_SERVER, running_pid
-from e2e.lab.guest import Cgroups, ssh_command
+from e2e.lab.guest import ssh_command
 from e2e.lab.host import run
+from e2e.lab.variants import Setup, Variant
+from e2e.support.cluster import kubectl, settles
 
 TIERS = ("kubepods", "burstable", "besteffort")
 
@@ -27,7 +30,10 @@ _READ_SCRIPT = f"""
 
 @dataclass(frozen=True)
 class Reading:
-    """Keys are a tier, `POD`, `POD/CONTAINER` or `POD/sandbox`."""
+    """Keys are a tier, `POD`, `POD/CONTAINER` or `POD/sandbox`.
+
+    A container is the cgroup with its tasks. A scope that crun has put around it is `POD/CONTAINER/scope`.
+    """
 
     files: dict[str, dict[str, str]]
     paths: dict[str, str]  # On cgroup v1, in the CPU controller's tree.
@@ -39,6 +45,12 @@ class Reading:
 
     def values(self, cgroup: str, *names: str) -> tuple[str | None, ...]:
         return tuple(self.files.get(cgroup, {}).get(name) for name in names)
+
+    def limits(self, cgroup: str) -> tuple[int | None, int | None]:
+        """Return the CPU quota and the memory limit, on either cgroup version. None is no limit."""
+        names = ("cpu.max", "memory.max") if self.is_v2 else ("cpu.cfs_quota_us", "memory.limit_in_bytes")
+        quota, memory = (self.files[cgroup][name].split()[0] for name in names)
+        return _bounded(quota), _bounded(memory)
 
     def cookies(self, *pods: str) -> set[int]:
         """Return the cookies of all threads in these pods, their sandboxes included."""
@@ -57,8 +69,12 @@ class Reading:
 
 @dataclass(frozen=True)
 class Node:
-    target: str  # "kind", or the lab's cgroup version.
+    target: str  # "kind", or the lab's variant.
     directory: Path
+
+    @property
+    def setup(self) -> Setup:
+        return Variant.V2.setup if self.target == "kind" else Variant(self.target).setup
 
     def run(self, script: str) -> str:
         if self.target == "kind":
@@ -74,6 +90,26 @@ class Node:
     def first_process(self, container: str) -> int:
         return min(self.read().threads[container])
 
+    def quota_us(self, folder: str) -> int | None:
+        """Return None for no quota, on either cgroup version."""
+        first = self.run(f"cat {folder}/cpu.max 2>/dev/null || cat {folder}/cpu.cfs_quota_us").split()[0]
+        return int(first) if first.isdigit() else None
+
+    def burst_us(self, folder: str) -> int:
+        return int(self.run(f"cat {folder}/cpu.max.burst 2>/dev/null || cat {folder}/cpu.cfs_burst_us"))
+
+    def cpus(self, *containers: str) -> list[str]:
+        """Return the CPUs that each container's first process may run on."""
+        threads = self.read().threads
+        files = " ".join(f"/proc/{min(threads[each])}/status" for each in containers)
+        return self.run(f"sed -n 's/^Cpus_allowed_list:.//p' {files}").split()
+
+    def restart_kubelet(self) -> None:
+        """Return once it has admitted its pods again, and has had the time to report on them."""
+        self.run("systemctl restart kubelet")
+        settles(lambda: kubectl("exec", "service", "--", "true"))
+        time.sleep(15)
+
     def stop_api_server(self) -> None:
         if self.target == "kind":
             self.run("mv /etc/kubernetes/manifests/kube-apiserver.yaml /root/")
@@ -87,9 +123,13 @@ class Node:
             self._signal_lab(START_API_SERVER)
 
     def _signal_lab(self, number: int) -> None:
-        pid = running_pid(Cgroups(self.target))
+        pid = running_pid(Variant(self.target))
         assert pid, "the lab has stopped"
         os.kill(pid, number)
+
+
+def _bounded(text: str) -> int | None:
+    return int(text) if text.isdigit() and int(text) < 1 << 62 else None
 
 
 def _parse(text: str) -> Reading:
@@ -100,11 +140,12 @@ def _parse(text: str) -> Reading:
     names |= {id_: name for name, id_ in re.findall(r"_[^_ ]+_([^_ ]+)-([0-9a-f]{64})\.log", container_logs)}
     cookies = dict(map(int, line.split()) for line in cookie_lines.splitlines())
 
+    scopes = set(re.findall(r"^([^:]+)/container/[^/:]+:", file_lines, flags=re.MULTILINE))
     reading = Reading(defaultdict(dict), {}, defaultdict(dict))
     for line in filter(None, file_lines.splitlines()):
         path, _, value = line.partition(":")
         folder, _, name = path.rpartition("/")
-        cgroup = _name_cgroup(folder, names)
+        cgroup = _name_cgroup(folder, names) + ("/scope" if folder in scopes else "")
         if name in ("cgroup.threads", "tasks"):
             reading.threads[cgroup][int(value)] = cookies.get(int(value))
             continue

@@ -63,6 +63,15 @@ def states(*names: str) -> tuple[str, ...]:
     return tuple(found[name]["state"] for name in names)
 
 
+def verdict(name: str) -> tuple[str, str] | None:
+    feature = features().get(name)
+    return (feature["state"], feature["reason"]) if feature else None
+
+
+def explain(target: str) -> Object:
+    return dict(json.loads(run("cotenant", "explain", target, "-o", "json", timeout=300)))
+
+
 def pod_of(component: str) -> Object:
     pods = get("pods", "-n", NAMESPACE, "-l", f"app.kubernetes.io/component={component}")["items"]
     assert len(pods) == 1, f"{len(pods)} {component} pods"

@@ -50,6 +50,23 @@ def batch_resources(millicores: int, memory: str) -> Object:
     return {"requests": amounts, "limits": amounts}
 
 
+def batch_pod(name: str, millicores: int, memory: str, then: str = "exec probe pause", **spec: Any) -> Object:
+    return pod(
+        name, container("main", batch_resources(millicores, memory), then), labels=BATCH_LABELS, **spec
+    )
+
+
+def profile(priority: str) -> Object:
+    """It takes the pods that have the label `example.com/PRIORITY: "true"`."""
+    spec = {
+        "selector": {"matchLabels": {f"example.com/{priority}": "true"}},
+        "qosClass": "BE" if priority == "batch" else "LS",
+        "priorityClassName": f"koord-{priority}",
+    }
+    kind = {"apiVersion": "config.koordinator.sh/v1alpha1", "kind": "ClusterColocationProfile"}
+    return {**kind, "metadata": {"name": priority}, "spec": spec}
+
+
 def service(name: str, **fields: Any) -> Object:
     """A latency-sensitive pod, as locked down as the restricted Pod Security level asks."""
     resources = {"requests": {"cpu": "20m", "memory": "64Mi"}, "limits": {"memory": "128Mi"}}

@@ -12,7 +12,8 @@ from cotenant.sandbox.errors import SandboxError
 
 pytest.register_assert_rewrite("e2e.support")
 
-from e2e.support import expected, release, workloads  # noqa: E402
+from e2e.lab.variants import TRAITS, Variant  # noqa: E402
+from e2e.support import expected, load, release, workloads  # noqa: E402
 from e2e.support.baseline import Baseline  # noqa: E402
 from e2e.support.cluster import (  # noqa: E402
     NAMESPACE,
@@ -34,13 +35,28 @@ ABILITIES = {
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "cgroup_v1_too: part of the shorter set for cgroup v1")
+    config.addinivalue_line("markers", "varies_with(*what): also runs on the variants that differ in this")
+    config.addinivalue_line("markers", "only_with(*traits): belongs to the variants that have all of these")
     config.addinivalue_line("markers", "needs(ability): skipped on a kind node that lacks it")
     config.addinivalue_line("markers", "last: ends the release")
 
 
-def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: bool(item.get_closest_marker("last")))
+def pytest_collection_modifyitems(config, items):
+    setup = Node(os.environ.get("E2E_TARGET", Variant.V2), Path()).setup
+    others = [item for item in items if not belongs(item, setup)]
+    config.hook.pytest_deselected(items=others)
+    own = (item for item in items if item not in others)
+    items[:] = sorted(own, key=lambda item: bool(item.get_closest_marker("last")))
+
+
+def belongs(item, setup):
+    def marked(name):
+        return {each for marker in item.iter_markers(name) for each in marker.args}
+
+    # A misspelt mark would keep its test from running anywhere.
+    assert marked("only_with") <= TRAITS, item.nodeid
+    assert marked("varies_with") <= {variant.setup.runs for variant in Variant}, item.nodeid
+    return marked("only_with") <= setup.traits and setup.runs in (None, *marked("varies_with"))
 
 
 @pytest.fixture(scope="session")
@@ -139,6 +155,15 @@ def start():
     yield start
     if names:
         delete_pods(*names)
+
+
+@pytest.fixture(scope="module")
+def quiet_node(installed):
+    """Without core scheduling, which would idle the siblings of busy CPUs."""
+    release.configure({})
+    with load.sparing_present_pods():
+        yield
+    release.configure(release.FEATURES_ON)
 
 
 @pytest.fixture

@@ -3,7 +3,10 @@ import pytest
 from e2e.support import expected, release, workloads
 from e2e.support.cluster import execute, kubectl, settles
 
-pytestmark = [pytest.mark.needs("core scheduling"), pytest.mark.cgroup_v1_too]
+pytestmark = [
+    pytest.mark.needs("core scheduling"),
+    pytest.mark.varies_with("cgroup v1", "crun", "containerd 1"),
+]
 GROUP = "koordinator.sh/core-sched-group-id"
 POLICY = "koordinator.sh/core-sched-policy"
 

@@ -1,19 +1,12 @@
 """`cotenant explain` through the real kubelet's and containerd's port-forward, held against the node's own files."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
-from e2e.support.cluster import settles, the_node
-
-
-def explain(target):
-    command = [sys.executable, "-m", "cotenant", "explain", target, "-o", "json"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout)
+from e2e.support import release, workloads
+from e2e.support.cluster import equals, settles, the_node
+from e2e.support.release import explain
 
 
 def assert_true_to_the_kernel(settings, reading):
@@ -22,7 +15,7 @@ def assert_true_to_the_kernel(settings, reading):
             assert reading.files[each["owner"].removeprefix("default/")][each["file"]] == each["actual"], each
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1", "crun")
 def test_a_batch_pod(node, all_is_right):
     def check():
         settings = explain("pod/job")["settings"]
@@ -54,3 +47,15 @@ def test_the_node(node, all_is_right):
         assert_true_to_the_kernel(found["settings"], node.read())
 
     settles(check)
+
+
+def test_a_pin_that_is_not_acted_on_is_named(node, start):
+    pin = "scheduling.koordinator.sh/resource-status"
+    main = workloads.container("main", {"limits": {"cpu": "1", "memory": "32Mi"}})
+    labels = {"koordinator.sh/qosClass": "LSR", "koordinator.sh/priority-class": "koord-prod"}
+    start(workloads.pod("pinned", main, labels=labels, annotations={pin: json.dumps({"cpuset": "2"})}))
+
+    assert (node.cpus("pinned/main"), node.read().limits("pinned/main")[0]) == (["0-3"], 100_000)
+    equals(lambda: release.verdict("podAnnotations"), ("Unsupported", "NotImplemented"))
+    assert pin in release.features()["podAnnotations"]["message"]
+    assert {each["name"]: each["state"] for each in explain("pod/pinned")["settings"]}[pin] == "Unsupported"

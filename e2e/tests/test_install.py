@@ -8,13 +8,20 @@ from e2e.support import release
 from e2e.support.cluster import NAMESPACE, apply, get, kubectl, settles, the_node
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1")
 @pytest.mark.parametrize("component", ["manager", "webhook", "fleet", "agent"])
 def test_each_process_is_ready_under_its_own_account(component):
     pod = release.pod_of(component)
     assert pod["spec"]["serviceAccountName"] == f"cotenant-{component}"
     assert pod["status"]["containerStatuses"][0]["ready"]
     assert "forbidden" not in kubectl("logs", "-n", NAMESPACE, pod["metadata"]["name"]).lower()
+
+
+def test_the_agent_is_the_last_to_starve_or_die(node):
+    reading, agent = node.read(), release.agent_container()
+    assert int(node.run(f"cat /proc/{min(reading.threads[agent])}/oom_score_adj")) == -997
+    assert reading.limits(agent)[0] is None
+    assert int(reading.files[agent.partition("/")[0]]["cpu.weight"]) >= 8  # 200m.
 
 
 def test_helm_test_passes():

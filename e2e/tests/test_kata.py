@@ -10,6 +10,8 @@ from e2e.support import release
 from e2e.support.cluster import delete_pods, get, kubectl, settles, wait_ready
 from e2e.support.expected import MIB
 
+pytestmark = pytest.mark.varies_with("containerd 1")
+
 DEFAULT_VCPUS = 1
 DEFAULT_MEMORY_MIB = 2048
 CRI = "io.kubernetes.cri."

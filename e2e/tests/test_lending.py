@@ -10,39 +10,30 @@ from e2e.support.cluster import (
     NAMESPACE,
     apply,
     delete_pods,
+    equals,
     get,
     kubectl,
     settles,
     the_node,
     wait_ready,
 )
+from e2e.support.load import THRESHOLDS
 
-pytestmark = pytest.mark.needs("a kernel of its own")
+pytestmark = [pytest.mark.needs("a kernel of its own"), pytest.mark.usefixtures("quiet_node")]
 
 MIB = 1 << 20
 BATCH_MEMORY = "kubernetes.io/batch-memory"
-THRESHOLDS = "resource-threshold-config"
 SYSCTLS = "cat /proc/sys/vm/min_free_kbytes /proc/sys/vm/watermark_scale_factor"
 # No more memory is lent than the node has. The shared Batch pods already hold more CPU than that.
 LEND = release.LEND_PLENTY | {"memoryReclaimThresholdPercent": 100, "metricReportIntervalSeconds": 30}
 JOB_BYTES = 1792 * MIB
-PROFILE = {
-    "apiVersion": "config.koordinator.sh/v1alpha1",
-    "kind": "ClusterColocationProfile",
-    "metadata": {"name": "batch"},
-    "spec": {
-        "selector": {"matchLabels": {"example.com/batch": "true"}},
-        "qosClass": "BE",
-        "priorityClassName": "koord-batch",
-    },
-}
 
 
 def plain_job():
     resources = {"limits": {"cpu": "1", "memory": str(JOB_BYTES)}}
     main = workloads.container("main", resources, then=f"probe hold 256 & exec probe {load.SPIN}")
     pod = workloads.pod("", main, restartPolicy="Never", terminationGracePeriodSeconds=1)
-    template = {"metadata": {"labels": PROFILE["spec"]["selector"]["matchLabels"]}, "spec": pod["spec"]}
+    template = {"metadata": {"labels": {"example.com/batch": "true"}}, "spec": pod["spec"]}
     spec = {"backoffLimit": 0, "template": template}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "crunch"}, "spec": spec}
 
@@ -52,46 +43,25 @@ def job_pods():
 
 
 def lent():
-    return {name: amount for name, amount in the_node()["status"]["allocatable"].items() if "batch" in name}
-
-
-def quota_us(node, folder):
-    """Return None for no quota, on either cgroup version."""
-    first = node.run(f"cat {folder}/cpu.max 2>/dev/null || cat {folder}/cpu.cfs_quota_us").split()[0]
-    return int(first) if first.isdigit() else None
-
-
-def burst_us(node, folder):
-    return int(node.run(f"cat {folder}/cpu.max.burst 2>/dev/null || cat {folder}/cpu.cfs_burst_us"))
-
-
-def equals(read, expected):
-    def check():
-        assert read() == expected
-
-    settles(check)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quiet_node(installed):
-    """Without core scheduling, which would idle the siblings of busy CPUs."""
-    release.configure({})
-    with load.sparing_present_pods():
-        yield
-    release.configure(release.FEATURES_ON)
+    """Return the offer, without the floor that keeps running pods through a restart of the kubelet."""
+    node = the_node()
+    record = node["metadata"]["annotations"].get("cotenant.dev/offer")
+    offer = json.loads(record).get("offer", {}) if record else node["status"]["allocatable"]
+    return {name: amount for name, amount in offer.items() if "batch" in name}
 
 
 @pytest.fixture(scope="class")
 def web():
     """A service that reserves half of the node, and is idle."""
     resources = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"memory": "2Gi"}}
-    apply(PROFILE, workloads.pod("web", workloads.container("main", resources)))
+    apply(workloads.pod("web", workloads.container("main", resources)))
     release.set_config("colocation-config", LEND)
     try:
         wait_ready("web")
-        yield
+        with load.profile("batch"):
+            yield
     finally:
-        kubectl("delete", "job/crunch", "clustercolocationprofile/batch", "--ignore-not-found")
+        kubectl("delete", "job/crunch", "--ignore-not-found")
         delete_pods("web")
         release.set_config("colocation-config", release.LEND_PLENTY)
 
@@ -111,12 +81,6 @@ class TestTheLoop:
         settles(check)
 
     def test_a_plain_job_under_a_profile_runs_on_it(self):
-        def profile_is_in_force():
-            pod = {"apiVersion": "v1", "kind": "Pod"} | plain_job()["spec"]["template"]
-            pod["metadata"] = pod["metadata"] | {"name": "trial"}
-            assert BATCH_MEMORY in kubectl("create", "--dry-run=server", "-f-", "-ojson", stdin=pod)
-
-        settles(profile_is_in_force)
         apply(plain_job())
         equals(lambda: [pod["status"]["phase"] for pod in job_pods()], ["Running"])
         [pod] = job_pods()
@@ -128,18 +92,13 @@ class TestTheLoop:
         paths = node.read().paths
         tier, job = paths["besteffort"], paths[job_pods()[0]["metadata"]["name"]]
 
-        def job_cores():
-            script = f"for at in 0 5; do sleep $at; head -qn1 /proc/uptime {job}/cpu.stat; done"
-            start, _, _, before, end, _, _, after = node.run(script).split()
-            return (int(after) - int(before)) / 1e6 / (float(end) - float(start))
-
         def has_room():
-            assert (quota_us(node, tier) or 0) > 100_000
-            assert job_cores() > 0.6
+            assert (node.quota_us(tier) or 0) > 100_000
+            assert load.cores_used(node, job) > 0.6
 
         def is_squeezed():
-            assert (quota_us(node, tier) or 400_000) <= 30_000
-            assert job_cores() < 0.35
+            assert (node.quota_us(tier) or 400_000) <= 30_000
+            assert load.cores_used(node, job) < 0.35
 
         fields = {"enable": True, "cpuSuppressPolicy": "cfsQuota", "cpuSuppressThresholdPercent": 90}
         with load.strategy(THRESHOLDS, fields):
@@ -148,7 +107,7 @@ class TestTheLoop:
                 settles(is_squeezed)
             settles(has_room)
             assert release.states("cpuSuppression") == ("Enforced",)
-        equals(lambda: (quota_us(node, tier), quota_us(node, job)), (None, 100_000))
+        equals(lambda: (node.quota_us(tier), node.quota_us(job)), (None, 100_000))
 
     def test_memory_pressure_evicts_the_job_and_spares_the_service(self, node):
         [victim] = job_pods()
@@ -168,7 +127,7 @@ class TestTheLoop:
         assert load.counters(node, "/proc/vmstat")["oom_kill"] == kills
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1", "crun")
 def test_the_report_agrees_with_the_kernel(node):
     def check():
         status = get("nodemetric", the_node()["metadata"]["name"])["status"]
@@ -189,28 +148,24 @@ def test_the_report_agrees_with_the_kernel(node):
         )
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1", "crun")
 def test_both_policies_hold_batch_pods_and_undo_each_other(node, start):
     tier = node.read().paths["besteffort"]
 
-    def cpus(*containers):
-        threads = node.read().threads
-        files = " ".join(f"/proc/{min(threads[each])}/status" for each in containers)
-        return node.run(f"sed -n 's/^Cpus_allowed_list:.//p' {files}").split()
-
     fields = {"enable": True, "cpuSuppressThresholdPercent": 30}
     with load.strategy(THRESHOLDS, fields):
-        equals(lambda: cpus("job/main", "job/sidecar", "service/main"), ["0-1", "0-1", "0-3"])
-        late = workloads.container("main", workloads.batch_resources(100, "32Mi"))
-        start(workloads.pod("late", late, labels=workloads.BATCH_LABELS))
-        assert cpus("late/main") == ["0-1"]
+        equals(lambda: node.cpus("job/main", "job/sidecar", "service/main"), ["0-1", "0-1", "0-3"])
+        start(workloads.batch_pod("late", 100, "32Mi"))
+        assert node.cpus("late/main") == ["0-1"]
 
         release.set_config(THRESHOLDS, {"clusterStrategy": fields | {"cpuSuppressPolicy": "cfsQuota"}})
-        equals(lambda: cpus("job/main", "late/main"), ["0-3", "0-3"])
-        equals(lambda: (quota_us(node, tier) or 400_000) <= 120_000, True)
-    equals(lambda: quota_us(node, tier), None)
+        equals(lambda: node.cpus("job/main", "late/main"), ["0-3", "0-3"])
+        equals(lambda: (node.quota_us(tier) or 400_000) <= 120_000, True)
+    equals(lambda: node.quota_us(tier), None)
 
 
+@pytest.mark.varies_with("cgroup v1")
+@pytest.mark.only_with("the systemd driver")
 def test_systemd_keeps_the_quota_while_the_agent_is_away_and_not_after_the_undo(node):
     tier = node.read().paths["besteffort"]
 
@@ -221,17 +176,17 @@ def test_systemd_keeps_the_quota_while_the_agent_is_away_and_not_after_the_undo(
     # The allowance is negative, so the quota is the minimum of 10% of four CPUs, whatever the node does.
     fields = {"cpuSuppressPolicy": "cfsQuota", "cpuSuppressThresholdPercent": 1, "cpuSuppressMinPercent": 10}
     with load.strategy(THRESHOLDS, {"enable": True, **fields}):
-        equals(lambda: (quota_us(node, tier), systemd_has_a_quota()), (40_000, True))
+        equals(lambda: (node.quota_us(tier), systemd_has_a_quota()), (40_000, True))
         with load.paused_agent(node):
             load.have_systemd_rewrite(node, tier)
-            assert quota_us(node, tier) == 40_000
-    equals(lambda: (quota_us(node, tier), systemd_has_a_quota()), (None, False))
+            assert node.quota_us(tier) == 40_000
+    equals(lambda: (node.quota_us(tier), systemd_has_a_quota()), (None, False))
     with load.paused_agent(node):
         load.have_systemd_rewrite(node, tier)
-        assert quota_us(node, tier) is None
+        assert node.quota_us(tier) is None
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1", "crun", "containerd 1")
 def test_a_throttled_service_bursts_can_be_resized_and_is_put_back(node, start):
     def resources(cpu):
         return {"requests": {"cpu": "20m"}, "limits": {"cpu": cpu}}
@@ -242,9 +197,10 @@ def test_a_throttled_service_bursts_can_be_resized_and_is_put_back(node, start):
     paths = node.read().paths
 
     def values():
-        return {
-            (quota_us(node, paths[each]), burst_us(node, paths[each])) for each in ("spiky", "spiky/main")
-        }
+        # Each level throttles by itself: the pod, the cgroup with the tasks, and crun's scope between them.
+        levels = [path for name, path in paths.items() if name == "spiky" or name.startswith("spiky/main")]
+        assert len(levels) == (3 if node.setup.oci_runtime == "crun" else 2)
+        return {(node.quota_us(path), node.burst_us(path)) for path in levels}
 
     fields = {"policy": "auto", "cfsQuotaBurstPercent": 200, "sharePoolThresholdPercent": 100}
     with load.strategy("cpu-burst-config", fields):
@@ -257,7 +213,7 @@ def test_a_throttled_service_bursts_can_be_resized_and_is_put_back(node, start):
     equals(values, {(5_000, 0)})
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1")
 def test_kernel_settings_are_set_and_put_back(node):
     before = node.run(SYSCTLS).split()
     kibibytes = load.counters(node, "/proc/meminfo")["MemTotal"]
@@ -277,7 +233,7 @@ def test_when_the_agent_stops_the_capacity_goes_and_a_restore_undoes_its_work(no
         kubectl("-n", NAMESPACE, "patch", "daemonset", "cotenant-agent", "-p", json.dumps(patch))
 
     def changed():
-        return quota_us(node, tier) is not None, node.run(SYSCTLS) != before
+        return node.quota_us(tier) is not None, node.run(SYSCTLS) != before
 
     tier, before = node.read().paths["besteffort"], node.run(SYSCTLS)
     template = get("-n", NAMESPACE, "podtemplate", "cotenant-restore")["template"]

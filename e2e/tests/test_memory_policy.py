@@ -12,7 +12,7 @@ def policy_of_first_process(node, container):
     return node.run(f"head -n 1 /proc/{node.first_process(container)}/numa_maps").split()[1]
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1", "containerd 1")
 @pytest.mark.needs("four NUMA nodes")
 def test_the_example_gives_each_container_its_policy(node):
     kubectl("apply", "-f", CHECKOUT / "examples/memory-policy-pod.yaml")

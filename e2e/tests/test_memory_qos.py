@@ -46,10 +46,12 @@ def test_containers_pods_and_tiers_are_protected(all_is_right):
     assert release.states("memoryProtection", "memoryThrottling") == ("Enforced", "Enforced")
 
 
+@pytest.mark.varies_with("crun", "containerd 1")
 def test_a_container_is_protected_from_its_first_instruction():
     assert workloads.started_with(kubectl("logs", "service"))["memory.min"] == str(32 * MIB)
 
 
+@pytest.mark.varies_with("crun", "containerd 1")
 def test_the_annotation_overrides_the_class(node, override):
     override({"minLimitPercent": 100, "throttlingPercent": 50})
     becomes(node, "service/main", str(64 * MIB), str(64 * MIB), str(96 * MIB))  # Low is raised to min.
@@ -72,6 +74,7 @@ def test_an_edit_of_the_nodeslo_reaches_the_kernel(node, all_is_right):
     all_is_right()
 
 
+@pytest.mark.varies_with("crun", "containerd 1")
 def test_values_follow_a_resize(node, all_is_right):
     def resize(request, limit):
         resources = {"requests": {"memory": request}, "limits": {"memory": limit}}
@@ -130,6 +133,7 @@ def test_wmark_min_adj_takes_from_batch_pods_and_spares_services(node, page_cach
     assert release.agent_metric("reclaimed_bytes_total", cause="wmarkMinAdj") >= before + 30 * MIB
 
 
+@pytest.mark.varies_with("crun")
 def test_a_container_that_stalls_at_memory_high_is_reported_and_released(node, start):
     resources = {"requests": {"memory": "16Mi"}, "limits": {"memory": "128Mi"}}
     hungry = workloads.container("main", resources, then="exec probe hold 96")

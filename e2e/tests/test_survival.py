@@ -5,7 +5,7 @@ import time
 import pytest
 
 from e2e.support import expected, load, release, workloads
-from e2e.support.cluster import get, kubectl, settles, the_node
+from e2e.support.cluster import equals, get, kubectl, settles, the_node
 from e2e.support.expected import JOBS, SERVICES
 from e2e.support.node import TIERS
 
@@ -46,7 +46,7 @@ def restart_job_container(node):
     return report
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1")
 def test_overwritten_values_are_put_back_and_counted(still_at_work):
     before = release.agent_metric("drift_total", file="cpu.max")
     still_at_work()
@@ -66,25 +66,30 @@ def test_a_quiet_node_does_not_write_its_status(all_is_right):
     settles(unchanged_for_many_rounds, timeout=45)
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1")
 def test_a_killed_agent_comes_back_and_adopts_its_cookies(node, abilities, all_is_right, still_at_work):
     def restarts():
         return release.pod_of("agent")["status"]["containerStatuses"][0]["restartCount"]
 
-    before, count = all_is_right(), restarts()
-    node.run(f"kill -9 {node.first_process(release.agent_container())}")
-    expected.assert_pods_are_right(node.read(), cookies="core scheduling" in abilities)
-
     def is_back():
         assert restarts() == count + 1
         connected()
+        assert release.agent_metric("round_seconds_count") > 5
 
-    settles(is_back)
+    before, count = all_is_right(), restarts()
+    node.run(f"kill -9 {node.first_process(release.agent_container())}")
+    expected.assert_pods_are_right(node.read(), cookies="core scheduling" in abilities)
+    with load.watching_writes(
+        node, [path for name, path in before.paths.items() if name.startswith(JOBS + SERVICES)]
+    ) as written:
+        settles(is_back)
+    assert written == [], "the first rounds changed values that were right"
     after = still_at_work()
     for pods in (SERVICES, JOBS):
         assert after.cookies(*pods) == before.cookies(*pods)
 
 
+@pytest.mark.varies_with("containerd 1")
 def test_a_container_missed_during_a_containerd_restart_is_repaired(node, still_at_work):
     with load.paused_agent(node):
         node.run("systemctl restart containerd")
@@ -95,8 +100,7 @@ def test_a_container_missed_during_a_containerd_restart_is_repaired(node, still_
 
 
 def test_a_kubelet_restart(node, still_at_work):
-    node.run("systemctl restart kubelet")
-    settles(lambda: kubectl("exec", "service", "--", "true"))
+    node.restart_kubelet()
     still_at_work()
 
 
@@ -111,6 +115,33 @@ def test_systemd_leaves_the_tiers_protected_while_the_agent_is_away(node, all_is
     all_is_right()
 
 
+def told_to_systemd(node):
+    return int(node.run("systemctl show --value -p MemoryMin kubepods-burstable.slice"))
+
+
+def test_what_systemd_forgets_is_reported_and_told_again(node, all_is_right):
+    equals(lambda: told_to_systemd(node) >= 64 * expected.MIB, True)
+    node.run("systemctl set-property --runtime kubepods-burstable.slice MemoryMin=0")
+    equals(lambda: release.verdict("systemd"), ("Conflict", "Forgotten"))
+    equals(lambda: told_to_systemd(node) >= 64 * expected.MIB, True)
+    all_is_right()
+
+
+def test_a_systemd_that_does_not_answer_is_reported_and_tried_again(node, all_is_right, configure):
+    all_is_right()
+    before = told_to_systemd(node)
+    # The runtime, the kubelet and systemctl go on through the system bus.
+    node.run("cd /run/systemd; mv private private.away; : >private")
+    try:
+        configure({**release.FEATURES_ON, "lsClass": {"memoryQOS": {"enable": True, "minLimitPercent": 100}}})
+        equals(lambda: release.verdict("systemd"), ("Conflict", "NotTold"))
+    finally:
+        node.run("cd /run/systemd; mv private.away private")
+    equals(lambda: (told_to_systemd(node) > before, release.verdict("systemd")), (True, None))
+
+
+@pytest.mark.varies_with("cgroup v1", "crun", "containerd 1")
+@pytest.mark.only_with("the systemd driver")
 def test_a_systemd_reload(node, still_at_work):
     node.run("systemctl daemon-reload")
     still_at_work()

@@ -6,7 +6,7 @@ from e2e.support.expected import JOBS, SERVICES
 from tests.support.waiting import holds
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1", "crun", "containerd 1")
 def test_every_file_and_cookie_is_as_it_was_before(node, baseline, all_is_right, configure):
     def as_before():
         reading = node.read()
@@ -31,7 +31,7 @@ def test_every_file_and_cookie_is_as_it_was_before(node, baseline, all_is_right,
     all_is_right()
 
 
-@pytest.mark.cgroup_v1_too
+@pytest.mark.varies_with("cgroup v1")
 def test_status_says_what_this_kernel_makes_of_memory_qos(all_is_right):
     names = ("memoryProtection", "memoryThrottling", "wmarkRatio", "wmarkMinAdj")
     wanted = (

@@ -2,16 +2,22 @@ import pytest
 
 from e2e.lab.host import run
 from e2e.support import release, workloads
-from e2e.support.cluster import NAMESPACE, execute, get, kubectl, settles
+from e2e.support.cluster import NAMESPACE, apply, execute, get, kubectl, settles, wait_ready
 from e2e.support.expected import JOBS, SERVICES
 from tests.support.waiting import holds
 
-pytestmark = [pytest.mark.last, pytest.mark.cgroup_v1_too]
+pytestmark = [
+    pytest.mark.last,
+    pytest.mark.varies_with("cgroup v1", "crun", "containerd 1", "the static CPU policy"),
+]
 
 
 @pytest.fixture(scope="module")
 def uninstalled(node, installed):
     node.run(f"test -x {release.WRAPPER}")
+    # cgroup v1 refuses to raise this container's quota while its pod's is lower.
+    apply(workloads.batch_pod("odd", 125, "32Mi"))
+    wait_ready("odd")
     release.helm("uninstall", release.NAME, "--wait", "--timeout=15m")
 
 
@@ -33,6 +39,8 @@ def test_the_node_was_changed_until_now(baseline, all_is_right):
 def test_the_node_is_as_it_was(node, baseline, uninstalled, as_before):
     as_before()
     baseline.assert_node_state_is_unchanged(node)
+    reading = node.read()
+    assert reading.limits("odd") == reading.limits("odd/main") == (None, None)
 
 
 def test_systemd_brings_no_value_back(node, uninstalled, as_before):
