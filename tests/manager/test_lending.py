@@ -115,7 +115,7 @@ def test_resources_go_on_a_timer_when_reports_stop_and_return_with_them(cluster,
 
 
 @pytest.mark.parametrize("wiped", ["0", None], ids=["zeroed", "removed"])
-def test_resources_that_the_kubelet_wipes_are_put_back(cluster, wiped):
+def test_resources_that_another_writer_wipes_are_put_back(cluster, wiped):
     node = lending_node(cluster, "wiped")
     amounts = dict.fromkeys(keys.LENT_RESOURCES, wiped)
     status = {"status": {"capacity": amounts, "allocatable": amounts}}

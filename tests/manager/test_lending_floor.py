@@ -9,6 +9,7 @@ from cotenant.api import keys, offer_note
 from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY
 from tests.manager.test_lending import IDLE, NOTHING
 from tests.support import objects
+from tests.support.inspecting import ask, read_text
 from tests.support.lending import GIB, offer, report, sized_node, stamp, wait_for_offer, write_status
 from tests.support.nodeslos import event_messages, set_config, wait_for_spec, writes_seen
 from tests.support.waiting import eventually, holds
@@ -85,6 +86,7 @@ def test_a_shrunken_offer_is_floored_at_the_requests_and_the_floor_falls_with_ea
     assert note(cluster, node) == {"version": 1, "floor": {BATCH_CPU: "30k"}, "offer": {BATCH_CPU: "10k"}}
     eventually(lambda: manager.metric("cotenant_lending_allocatable", resource=BATCH_CPU) == 10_000)
     assert manager.metric("cotenant_lending_floors", state="Held") == 1
+    assert ask(cluster, "status")["capacity"]["resources"][BATCH_CPU]["lent"] == 10_000
     set_status(cluster, first, phase="Succeeded")
     wait_for_offer(cluster, node, {BATCH_CPU: 15_000})
     set_status(cluster, second, phase="Failed")
@@ -154,6 +156,8 @@ def test_a_node_whose_agent_has_not_been_ready_for_a_minute_offers_nothing(clust
     assert note(cluster, node) == {"version": 1, "halted": "AgentNotReady"}
     assert "not been Ready" in eventually(lambda: event_messages(cluster, "LendingStopped", node))[0]
     assert manager.metric("cotenant_lending_nodes", state="AgentNotReady") == 1
+    assert ask(cluster, "status")["capacity"]["withheld"] == {"AgentNotReady": [node]}
+    assert "has not been Ready for a minute" in read_text(cluster, "doctor")
 
     cluster.delete("Pod", node, namespace=cluster.namespace)
     cluster.create(objects.pod(node, namespace=cluster.namespace, labels=AGENT, nodeName=node))

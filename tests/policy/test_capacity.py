@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.api import keys
+from cotenant.api import keys, offer_note
 from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY
-from cotenant.policy.capacity import capacity_of
+from cotenant.policy.capacity import capacity_of, is_current
 from cotenant.policy.config import check_config
 from cotenant.policy.lending_settings import lending_settings
 from cotenant.policy.node_offer import NO_OFFER, Offer, is_urgent
@@ -113,7 +113,13 @@ def test_mid_resources(colocation, predicted, expected):
     [
         pytest.param({"age": 900}, None, id="just fresh"),
         pytest.param({"age": 901}, "StaleMetrics", id="just stale"),
-        pytest.param({"age": -901}, "StaleMetrics", id="from the future"),
+        pytest.param({"age": -60}, None, id="from a clock that is a little ahead"),
+        pytest.param({"age": -61}, "StaleMetrics", id="from the future"),
+        pytest.param(
+            {"annotations": {offer_note.ANNOTATION: '{"version": 1, "halted": "AgentNotReady"}'}},
+            "AgentNotReady",
+            id="the manager has noted a halt",
+        ),
         pytest.param({"status": {"nodeMetric": None}}, "NoMetrics", id="a time and no figures"),
         pytest.param(
             {"status": {"nodeMetric": {"aggregatedNodeUsages": []}}}, "NoMetrics", id="no node usage"
@@ -127,6 +133,43 @@ def test_mid_resources(colocation, predicted, expected):
 )
 def test_why_nothing_is_lent(fields, expected):
     assert plan(**fields).withheld == expected
+
+
+@pytest.mark.parametrize(("written_ago", "current"), [(890, True), (910, False)])
+def test_a_report_that_was_dated_ahead_is_as_old_as_its_write(written_ago, current):
+    writes = [
+        {"time": stamp(written_ago), "fieldsV1": {"f:status": {"f:updateTime": {}}}},
+        {"time": stamp(0), "fieldsV1": {"f:status": {"f:evictionAnswers": {}}}},
+    ]
+    status = {"updateTime": stamp(0), "nodeMetric": {"nodeUsage": usage(1, 1)}}
+    given = config({"enable": True}), sized_node("n")
+    report = {"metadata": {"managedFields": writes}, "status": status}
+    assert is_current(*given, report, NOW) is current
+    assert capacity_of(*given, (), report, now=NOW).withheld == (None if current else "StaleMetrics")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [usage(-5), {"resources": {"memory": "1"}}, None],
+    ids=["negative", "of memory only", "absent"],
+)
+def test_a_service_whose_use_is_unknown_takes_its_request(use):
+    status = {"podsMetric": [used("web", 0) | {"podUsage": use}]}
+    assert plan(pods=[service("web", "20")], status=status).resources[BATCH_CPU] == 30_000
+
+
+def test_a_figure_that_the_report_lacks_is_not_taken_for_zero():
+    no_system = {"nodeMetric": {"nodeUsage": usage(30, "30Gi")}, "podsMetric": [used("left", 4)]}
+    assert plan(status=no_system).resources[BATCH_CPU] == 30_000
+    no_memory = plan(status={"nodeMetric": {"nodeUsage": {"resources": {"cpu": "10"}}}})
+    assert (no_memory.resources[BATCH_CPU], no_memory.resources[BATCH_MEMORY]) == (50_000, 0)
+    assert no_memory.sums[BATCH_MEMORY].terms[-1].name == "the node's use is not reported"
+
+
+@pytest.mark.parametrize("part", ["nodeUsage", "systemUsage"])
+def test_a_negative_use_of_the_node_spoils_the_report(part):
+    with pytest.raises(ValueError, match='cpu figure "-1" is below 0'):
+        plan(status={"nodeMetric": {"nodeUsage": usage(1, 1), part: usage(-1, 1)}})
 
 
 def test_a_ratio_label_is_read_exactly():

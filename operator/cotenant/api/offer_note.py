@@ -43,7 +43,8 @@ def read_note(text: str | None) -> OfferNote | None:
     try:
         document = parse_json(text, max_chars=MAX_CHARS)
         if document["version"] == VERSION and isinstance(halted := document.get("halted"), str | None):
-            return OfferNote(*(lent_amounts(document.get(part, {})) for part in ("floor", "offer")), halted)
+            floor, offer = (lent_amounts(document.get(part, {})) for part in ("floor", "offer"))
+            return OfferNote(floor, offer, halted)
     except (InvalidDocument, InvalidQuantity, LookupError, TypeError):
         pass
     return OfferNote({}, {})

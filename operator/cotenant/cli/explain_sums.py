@@ -1,11 +1,18 @@
 """The part of `cotenant explain` that needs a NodeMetric: what is lent, and what BE pods may use of it."""
 
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+
 from cotenant.api import keys
 from cotenant.api.eviction import MEMORY_KINDS
+from cotenant.api.manifests import Manifest
 from cotenant.api.objects import Object
 from cotenant.api.wording import size, some
 from cotenant.cli.output import Tone, Toned, print_heading, print_line, print_table
-from cotenant.policy.capacity import Capacity, Sum, Withheld
+from cotenant.policy.capacity import Capacity, Sum, Withheld, is_current
+from cotenant.policy.config_keys import COLOCATION
+from cotenant.policy.node.offline import OfflineNode
 from cotenant.policy.protection.eviction import Demand
 from cotenant.policy.protection.offline import Preview
 
@@ -17,6 +24,17 @@ _WHY_WITHHELD = {
     Withheld.AGENT_NOT_READY: "the agent's pod has not been Ready for a minute",
     Withheld.EVICTING: "the node has needed evictions within the last minute",
 }
+
+
+def age_warnings(manifests: Iterable[Manifest], node: OfflineNode) -> Iterator[str]:
+    """The sums take a file's report at any age, and the manager does not."""
+    for each in manifests:
+        if each.kind == "NodeMetric" and (each.object.get("status") or {}).get("updateTime"):
+            # The sums have read all but its times, which a file may hold in any shape.
+            with contextlib.suppress(ValueError, TypeError, AttributeError):
+                if is_current(node.config[COLOCATION.name], node.node, each.object, time.time()):
+                    continue
+            yield f"{each}: it holds no current report, so the manager would lend nothing on it"
 
 
 def sums_as_json(capacity: Capacity, preview: Preview) -> Object:

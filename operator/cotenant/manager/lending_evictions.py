@@ -23,7 +23,7 @@ class TakingBack:
     @property
     def victims(self) -> Container[str]:
         """By namespace/name."""
-        return self._victims
+        return self._node_of_victim.keys()
 
     def note(self, node: str, victim: str | None = None) -> None:
         self._halts.set(node, HALT_SECONDS)

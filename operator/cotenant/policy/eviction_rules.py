@@ -1,13 +1,16 @@
 """Which pods a kind of eviction may take. The agent ranks by this, and the manager checks it again."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from cotenant.api import keys
 from cotenant.api.documents import InvalidDocument, parse_json
-from cotenant.api.eviction import EvictionKind
+from cotenant.api.eviction import MEMORY_KINDS, EvictionKind
 from cotenant.policy.qos import KubeClass, QoS, declared_qos, priority_value
 
+DEFAULT_MEMORY_THRESHOLD_PERCENT = 70
+
+_DEFAULT_GAP_PERCENT = 2
 _MAX_POLICY_CHARS = 4096
 _SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
 
@@ -38,6 +41,25 @@ def is_configured(kind: EvictionKind, strategy: Mapping[str, Any]) -> bool:
     return bool(strategy.get("enable")) and all(
         strategy.get(name) is not None for name in _NEEDED_FIELDS[kind]
     )
+
+
+class Marks(NamedTuple):
+    """Percent. Eviction starts at `upper` and ends at `lower`."""
+
+    upper: int
+    lower: int
+
+
+def marks_stem(kind: EvictionKind) -> str:
+    """Return what the names of the kind's two percentages start with."""
+    by_requests = kind in (EvictionKind.MEMORY_ALLOCATABLE, EvictionKind.CPU_ALLOCATABLE)
+    return f"{'memory' if kind in MEMORY_KINDS else 'cpu'}{'Allocatable' if by_requests else ''}Evict"
+
+
+def marks_of(kind: EvictionKind, strategy: Mapping[str, Any]) -> Marks:
+    """The kind must be configured, and not BECPUEvict. Only eviction by memory use has a default."""
+    upper = strategy.get(f"{marks_stem(kind)}ThresholdPercent", DEFAULT_MEMORY_THRESHOLD_PERCENT)
+    return Marks(upper, strategy.get(f"{marks_stem(kind)}LowerPercent", max(upper - _DEFAULT_GAP_PERCENT, 0)))
 
 
 def why_spared(

@@ -5,26 +5,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cotenant.api.eviction import EvictionKind
-from cotenant.policy.eviction_rules import is_configured
-
-_DEFAULT_MEMORY_THRESHOLD_PERCENT = 70
-_DEFAULT_GAP_PERCENT = 2
-
-
-class Marks(NamedTuple):
-    """Percent of the node. Eviction by use starts at `upper` and ends at `lower`."""
-
-    upper: int
-    lower: int
+from cotenant.policy.eviction_rules import Marks, is_configured, marks_of
 
 
 def eviction_marks(threshold: Mapping[str, Any], resource: str) -> Marks | None:
     """`threshold` is a NodeSLO's spec.resourceUsedThresholdWithBE, and `resource` is cpu or memory."""
-    if not is_configured(EvictionKind.CPU if resource == "cpu" else EvictionKind.BE_MEMORY, threshold):
+    kind = EvictionKind.CPU if resource == "cpu" else EvictionKind.BE_MEMORY
+    if not is_configured(kind, threshold):
         return None
-    upper = threshold.get(f"{resource}EvictThresholdPercent", _DEFAULT_MEMORY_THRESHOLD_PERCENT)
-    lower = threshold.get(f"{resource}EvictLowerPercent", max(upper - _DEFAULT_GAP_PERCENT, 0))
-    return Marks(upper, lower) if lower < upper else None
+    marks = marks_of(kind, threshold)
+    return marks if marks.lower < marks.upper else None
 
 
 class Claim(NamedTuple):
