@@ -1,13 +1,11 @@
 """The result of `cotenant status`."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from cotenant.api import keys
 from cotenant.api.objects import Object
-from cotenant.api.quantity import InvalidQuantity
 from cotenant.inspection import rollout
 from cotenant.inspection.lending import Lending, lending_of, offered
 from cotenant.inspection.pods import Pod, read_pods
@@ -193,7 +191,6 @@ def _capacity(
 def _requested(pods: Mapping[str, list[Pod]]) -> Counter[str]:
     total: Counter[str] = Counter()
     for shape, replicas in Counter(pod.shape for on_node in pods.values() for pod in on_node).items():
-        with contextlib.suppress(InvalidQuantity):  # An amount beyond all reason, which no node would run.
-            requests = pod_requests(shape.object["spec"])
-            total.update({name: int(requests.get(name, 0)) * replicas for name in keys.BATCH_RESOURCES})
+        requests = pod_requests(shape.object["spec"])
+        total.update({name: int(requests.get(name, 0)) * replicas for name in keys.BATCH_RESOURCES})
     return total
