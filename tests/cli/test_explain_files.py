@@ -134,13 +134,19 @@ def test_what_is_ignored_is_a_warning(manifests, told):
             [objects.pod("web", resources={"limit": {}})],
             "spec.containers[0].resources: object contains unknown field limit",
         ),
-        ([objects.pod("web", resources={"limits": {"memory": "1GB"}})], 'Pod web: resources: "1GB"'),
+        (
+            [objects.pod("web", resources={"limits": {"memory": "1GB"}})],
+            'Pod web: spec.containers[0].resources.limits["memory"]: "1GB"',
+        ),
         (
             [objects.pod("web", resources={"limits": {"kubernetes.io/batch-cpu": "x"}})],
-            'Pod web: container "main"',
+            'Pod web: spec.containers[0].resources.limits["kubernetes.io/batch-cpu"]',
         ),
         ([objects.pod("web", annotations={"memory-policy.nri.io": "mode: MPOL_BIND"})], "field nodes"),
-        ([objects.node("n", status={"allocatable": {"memory": "much"}})], 'Node n: resources: "much"'),
+        (
+            [objects.node("n", status={"allocatable": {"memory": "much"}})],
+            'Node n: status.allocatable["memory"]: "much"',
+        ),
         ([objects.config_map({"resource-qos-config": "{"})], "resource-qos-config: invalid JSON"),
     ],
 )

@@ -60,7 +60,7 @@ def _print_node(found: NodeExplanation) -> None:
         print_sums(*found.sums)
     if found.offered:
         print_line()
-        print_table(("ON THE NODE NOW", "AMOUNT"), found.offered.items())
+        print_table(("OFFERED NOW", "AMOUNT"), found.offered.items())
 
 
 def _as_json(found: Explanation) -> Object:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from cotenant.api import keys
+from cotenant.api import keys, offer_note
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.explanation import MAX_ANSWER_BYTES, PORT_FLAG, Answer, Question, Setting, State
 from cotenant.api.manifests import Manifest
@@ -16,7 +16,7 @@ from cotenant.kube.errors import ApiError
 from cotenant.kube.port_forward import ask_pod
 from cotenant.kube.responses import decode_json
 from cotenant.lifecycle import installation
-from cotenant.policy.capacity import Capacity, capacity_of
+from cotenant.policy.capacity import Capacity, capacity_of, is_current
 from cotenant.policy.config import KeyConfig
 from cotenant.policy.config_keys import COLOCATION
 from cotenant.policy.last_good import config_in_force
@@ -56,7 +56,7 @@ class NodeExplanation(Explanation):
     features: list[Object]
     sums: tuple[Capacity, Preview] | None
     offered: dict[str, str]
-    """What the Node has of the resources that are lent."""
+    """What the Node offers of the resources that are lent."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,6 @@ async def explain_node(survey: Survey, name: str) -> NodeExplanation:
     await _find_home(survey)
     setup = await _read_setup(survey, name, await survey.client.get(resources.NODES, name))
     answer = await _ask_agent(survey, name, Question(version=1))
-    allocatable = (setup.node.get("status") or {}).get("allocatable") or {}
     return NodeExplanation(
         node=name,
         settings=list(map(setup.sources.traced, answer.settings)),
@@ -111,7 +110,7 @@ async def explain_node(survey: Survey, name: str) -> NodeExplanation:
         spec=list(setup.sources.of_spec(name)),
         features=(setup.nodeslo.get("status") or {}).get("features") or [],
         sums=await _sums(survey, name, setup),
-        offered={each: allocatable[each] for each in keys.LENT_RESOURCES if each in allocatable},
+        offered=offer_note.quantities(offer_note.offered(setup.node)),
     )
 
 
@@ -212,9 +211,14 @@ async def _sums(survey: Survey, name: str, setup: _Setup) -> tuple[Capacity, Pre
     if nodemetric is None or pods is None or COLOCATION.name not in setup.config:
         return None
     try:
-        capacity = capacity_of(setup.config[COLOCATION.name], setup.node, pods, nodemetric, now=time.time())
-        running = [each.facts for each in map(api_pod, pods) if not each.finished]
+        colocation, now = setup.config[COLOCATION.name], time.time()
         strategy = read_settings(setup.nodeslo.get("spec") or {}).protection
+        capacity = capacity_of(
+            colocation, setup.node, pods, nodemetric, now=now, threshold=strategy.threshold
+        )
+        if not is_current(colocation, setup.node, nodemetric, now):
+            return capacity, Preview()
+        running = [each.facts for each in map(api_pod, pods) if not each.finished]
         return capacity, preview_of(strategy, node_facts(setup.node).room, running, nodemetric)
     except ValueError as error:
         raise InvalidField(

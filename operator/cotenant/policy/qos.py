@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from cotenant.api import keys
-from cotenant.api.quantity import parse_quantity
+from cotenant.api.quantity import stored_quantity
 
 
 class KubeClass(StrEnum):
@@ -90,6 +90,6 @@ def _cpu_and_memory(holder: Mapping[str, Any]) -> list[tuple[object, object]]:
     resources = holder.get("resources") or {}
     requests, limits = resources.get("requests") or {}, resources.get("limits") or {}
     return [
-        (parse_quantity(requests.get(name, limits.get(name, 0))), parse_quantity(limits.get(name, 0)))
+        (stored_quantity(requests.get(name, limits.get(name, 0))), stored_quantity(limits.get(name, 0)))
         for name in ("cpu", "memory")
     ]
