@@ -17,16 +17,17 @@ def test_koordinators_annotation_is_compact_sorted_and_holds_only_batch_containe
             container("a", requests={CPU: "500"}),
         )
     )
-    assert spec.to_annotations() == {
-        THEIRS: '{"containers":{"a":{"requests":{"kubernetes.io/batch-cpu":"500"}},'
+    assert spec.to_annotations()[THEIRS] == (
+        '{"containers":{"a":{"requests":{"kubernetes.io/batch-cpu":"500"}},'
         '"b":{"limits":{"kubernetes.io/batch-cpu":"1k","kubernetes.io/batch-memory":"4Gi"}}}}'
-    }
+    )
 
 
 def test_the_rest_goes_into_ours():
     init = [container("setup", {CPU: "2k"}, {}), container("proxy", {}, {CPU: "500"}, restartPolicy="Always")]
-    spec = BatchSpec.from_pod(pod(initContainers=init, overhead={"cpu": "250m"}), "kata-qemu")
-    assert list(spec.to_annotations()) == [OURS]
+    spec = BatchSpec.from_pod(
+        pod(container("main", {CPU: "1"}), initContainers=init, overhead={"cpu": "250m"}), "kata-qemu"
+    )
     assert json.loads(spec.to_annotations()[OURS]) == {
         "version": 1,
         "initContainers": [
@@ -35,6 +36,23 @@ def test_the_rest_goes_into_ours():
         ],
         "overhead": {"cpu": "250m"},
         "kataHandler": "kata-qemu",
+    }
+
+
+def test_every_container_is_listed_once_one_has_other_resources_or_none():
+    batch = container("a", {CPU: "500"})
+    assert OURS not in BatchSpec.from_pod(pod(batch)).to_annotations()
+    assert BatchSpec.from_pod(pod(container("plain", {"cpu": "1"}))).to_annotations() == {}
+    spec = BatchSpec.from_pod(
+        pod(batch, container("plain", {"cpu": "1"}, {}), resources={"limits": {"cpu": "2"}})
+    )
+    assert json.loads(spec.to_annotations()[OURS]) == {
+        "version": 1,
+        "everyContainer": [
+            {"name": "a", "kind": "container"},
+            {"name": "plain", "kind": "container", "limits": {"cpu": "1"}},
+        ],
+        "podLevel": {"limits": {"cpu": "2"}},
     }
 
 
@@ -67,7 +85,10 @@ def test_figures(limits, figures):
         {OURS: json.dumps({"initContainers": [{"name": f"c{n}"} for n in range(257)]})},
         {OURS: '{"version": 2}'},
         {OURS: '{"initContainers": [{}]}'},
-        {OURS: '{"overhead": {"cpu": "1e999"}}'},
+        {OURS: '{"overhead": {"cpu": "lots"}}'},
+        {OURS: '{"everyContainer": [{"name": "a", "kind": "other"}]}'},
+        {OURS: '{"everyContainer": [{"name": "a", "kind": "init", "limits": {"cpu": "lots"}}]}'},
+        {OURS: json.dumps({"everyContainer": [{"name": f"c{n}", "kind": "init"} for n in range(257)]})},
     ],
 )
 def test_a_forged_annotation_is_a_named_mistake(annotations):
@@ -75,7 +96,10 @@ def test_a_forged_annotation_is_a_named_mistake(annotations):
         BatchSpec.from_annotations(annotations)
 
 
-AMOUNTS = st.dictionaries(st.sampled_from([CPU, MEMORY, OLD_CPU, "cpu"]), st.sampled_from(["0", "1k", "3Mi"]))
+AMOUNTS = st.dictionaries(
+    st.sampled_from([CPU, MEMORY, OLD_CPU, "cpu", "kubernetes.io/mid-cpu"]),
+    st.sampled_from(["0", "1k", "3Mi"]),
+)
 
 
 @given(

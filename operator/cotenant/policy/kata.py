@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from cotenant.api.batch_spec import BatchSpec
 from cotenant.api.cgroup_files import CFS_PERIOD_US
-from cotenant.policy.batch import cfs_quota_us, pod_figures
+from cotenant.policy.batch import cfs_quota_us, guest_figures
 
 SANDBOX_CPU_PERIOD = "io.kubernetes.cri.sandbox-cpu-period"
 SANDBOX_CPU_QUOTA = "io.kubernetes.cri.sandbox-cpu-quota"
@@ -21,12 +21,12 @@ def is_kata_handler(handler: str | None, extra: Collection[str] = ()) -> bool:
 
 
 def sandbox_annotations(spec: BatchSpec, *, has_native_memory_limit: bool = False) -> dict[str, str]:
-    """Return the pod's effective batch limits, to which Kata adds its own base. No limit, no annotation.
+    """Return the pod's effective limits, to which Kata adds its own base. No limit, no annotation.
 
     The CPU figure is held back when Kata would get no memory figure: a statically sized runtime-rs
     drops its default size as soon as it has either, and would boot a VM of 32 MiB.
     """
-    figures = pod_figures(spec)
+    figures = guest_figures(spec)
     annotations = {}
     if figures.memory_limit is not None:
         annotations[SANDBOX_MEMORY] = str(figures.memory_limit)

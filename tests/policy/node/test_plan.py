@@ -73,11 +73,11 @@ def test_a_batch_pod_outside_the_suppressed_tier_keeps_its_quota():
         {"resourceUsedThresholdWithBE": {"enable": True, "cpuSuppressPolicy": "cfsQuota"}}
     )
     context = Context(by_quota, NodeFacts(), Choices())
-    proxy = {"name": "proxy", "resources": {"requests": {"cpu": "100m"}}}
-    for others, quota in (([], "max 100000"), ([proxy], "100000 100000")):
+    proxy = {"name": "proxy", "resources": {"limits": {"cpu": "100m"}}}
+    for others, quotas in (([], ("max 100000",) * 2), ([proxy], ("110000 100000", "100000 100000"))):
         pod = batch_pod("job", containers=[container("main", 1000), *others])
         plan = plan_pod(pod_facts(pod), None, context)
-        assert (plan.pod.values["cpu.max"], plan.containers["main"].values["cpu.max"]) == (quota, quota)
+        assert (plan.pod.values["cpu.max"], plan.containers["main"].values["cpu.max"]) == quotas
 
 
 def test_a_sidecar_is_protected_and_an_init_container_is_not():

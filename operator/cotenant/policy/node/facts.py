@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
@@ -11,9 +11,10 @@ from cotenant.api import cgroup_files as files
 from cotenant.api import keys
 from cotenant.api.batch_spec import BATCH_SPEC, BatchSpec, ContainerKind
 from cotenant.api.errors import InvalidField
+from cotenant.api.ignored_annotations import ignored_keys
 from cotenant.api.memory_policy import MAX_POLICY_CHARS, is_policy_key, policy_key
 from cotenant.api.objects import Object, annotations_of, labels_of
-from cotenant.api.quantity import parse_quantity
+from cotenant.api.quantity import stored_quantity
 from cotenant.policy.kata import SANDBOX_KEYS
 from cotenant.policy.node.settings import MemoryAnnotation, read_memory_annotation
 from cotenant.policy.protection.facts import Room, Standing, room_of, standing_of
@@ -66,6 +67,7 @@ class PodFacts:
     memory_annotation: MemoryAnnotation = field(default_factory=MemoryAnnotation)
     standing: Standing = field(default_factory=Standing)
     runtime_class: str | None = None
+    ignored_annotations: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -78,6 +80,8 @@ class ApiPod:
     finished: bool
     running: Mapping[str, str]
     """The `containerID` of each running container, by name."""
+    stopping: bool
+    """The kubelet is stopping the containers that still run, or is about to."""
     static_uid: str | None
     """What a mirror pod says that its static pod's UID is. Anybody can write that."""
 
@@ -139,12 +143,13 @@ def api_pod(pod: Object) -> ApiPod:
             for each in _statuses(pod)
             if "running" in (each.get("state") or {}) and each.get("containerID")
         },
+        stopping=bool(pod["metadata"].get("deletionTimestamp")) or _has_done_its_work(pod),
         static_uid=annotations_of(pod).get(keys.MIRROR_POD),
     )
 
 
 def pod_facts(pod: Object) -> PodFacts:
-    """Read a pod as an API server stores it. Raise InvalidQuantity for an amount beyond all reason."""
+    """Read a pod as an API server stores it."""
     metadata, spec, annotations = pod["metadata"], pod.get("spec") or {}, annotations_of(pod)
     granted = {each["name"]: each.get("resources") or {} for each in _statuses(pod)}
     kinds: list[tuple[Object, ContainerKind]] = [
@@ -167,7 +172,7 @@ def pod_facts(pod: Object) -> PodFacts:
         pod_level={name: amount for name, amount in (("memory", own_request), ("cpu", own_limit)) if amount},
         overhead={"memory": _bytes(overhead.get("memory")), "cpu": _millicores(overhead.get("cpu"))},
     )
-    batch = BatchSpec.from_pod(pod)
+    batch = _with_granted_memory(BatchSpec.from_pod(pod), containers)
     return PodFacts(
         namespace=metadata.get("namespace") or "default",
         name=metadata["name"],
@@ -183,6 +188,7 @@ def pod_facts(pod: Object) -> PodFacts:
         memory_annotation=read_memory_annotation(annotations.get(keys.MEMORY_QOS)),
         standing=standing_of(pod, batch),
         runtime_class=spec.get("runtimeClassName"),
+        ignored_annotations=ignored_keys(annotations),
     )
 
 
@@ -207,6 +213,18 @@ def _container(
     )
 
 
+def _with_granted_memory(batch: BatchSpec, containers: tuple[ContainerFacts, ...]) -> BatchSpec:
+    """While a container's limit shrinks, the pod's must cover the one that it still has."""
+    members = []
+    for member, container in zip(batch.members, containers, strict=False):
+        native = member.resources.native
+        if native.memory_limit and (container.memory_limit or 0) > native.memory_limit:
+            granted = replace(native, memory_limit=container.memory_limit)
+            member = replace(member, resources=replace(member.resources, native=granted))
+        members.append(member)
+    return replace(batch, members=tuple(members)) if members else batch
+
+
 def _amounts(container: ContainerFacts) -> dict[str, int]:
     return {"memory": container.memory_request, "cpu": container.cpu_limit or 0}
 
@@ -214,6 +232,16 @@ def _amounts(container: ContainerFacts) -> dict[str, int]:
 def _statuses(pod: Object) -> list[Object]:
     status = pod.get("status") or {}
     return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+
+
+def _has_done_its_work(pod: Object) -> bool:
+    """Whether every regular container has ended for good, so that only sidecars can be left."""
+    policy = (pod.get("spec") or {}).get("restartPolicy")
+    statuses = (pod.get("status") or {}).get("containerStatuses") or ()
+    ends = [(each.get("state") or {}).get("terminated") for each in statuses]
+    return bool(ends) and all(
+        end and (policy == "Never" or (policy == "OnFailure" and not end.get("exitCode"))) for end in ends
+    )
 
 
 def _our_labels(labels: Mapping[str, str]) -> dict[str, str]:
@@ -225,8 +253,8 @@ def _sandbox_size(annotations: Mapping[str, str]) -> dict[str, str]:
 
 
 def _bytes(quantity: Any) -> int:
-    return 0 if quantity is None else min(max(math.ceil(parse_quantity(quantity)), 0), MOST_BYTES)
+    return 0 if quantity is None else min(max(math.ceil(stored_quantity(quantity)), 0), MOST_BYTES)
 
 
 def _millicores(quantity: Any) -> int:
-    return 0 if quantity is None else max(math.ceil(parse_quantity(quantity) * 1000), 0)
+    return 0 if quantity is None else max(math.ceil(stored_quantity(quantity) * 1000), 0)

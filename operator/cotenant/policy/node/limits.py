@@ -1,4 +1,4 @@
-"""CPU and memory limits: a Batch pod's, which the kubelet does not see, and normalized quotas."""
+"""CPU and memory limits: a Batch or Mid pod's, which the kubelet does not see, and normalized quotas."""
 
 import math
 from dataclasses import replace
@@ -15,7 +15,14 @@ LARGEST_QUOTA_US = 2**44 - 1  # The kernel refuses more.
 
 
 def is_batch(pod: PodFacts) -> bool:
-    return bool(pod.batch.containers) and declared_qos(pod.labels) == QoS.BE
+    """Say whether the pod has batch or mid limits to enforce."""
+    return enforced_spec(pod).borrows
+
+
+def enforced_spec(pod: PodFacts) -> BatchSpec:
+    """Batch resources count only with the label BE. Mid resources need none."""
+    counts = not pod.batch.containers or declared_qos(pod.labels) == QoS.BE
+    return pod.batch if counts else replace(pod.batch, containers=())
 
 
 def is_normalized(pod: PodFacts) -> bool:
@@ -46,9 +53,9 @@ def batch_values(figures: BatchFigures, *, ratio: Fraction, page: int) -> dict[s
     }
 
 
-def whole_pod(spec: BatchSpec) -> BatchFigures:
+def whole_pod(spec: BatchSpec, *, ratio: Fraction = Fraction(1)) -> BatchFigures:
     """Return the pod's effective figures with its overhead, which never limits an unlimited pod."""
-    own, overhead = pod_figures(spec), overhead_figures(spec)
+    own, overhead = pod_figures(spec, ratio=ratio), overhead_figures(spec)
     return BatchFigures(
         cpu_request=own.cpu_request + overhead.cpu_request,
         cpu_limit=own.cpu_limit and own.cpu_limit + overhead.cpu_request,

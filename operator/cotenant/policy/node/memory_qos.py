@@ -28,12 +28,14 @@ def protection(request: int, settings: MemorySettings) -> Protection:
 def container_figures(pod: PodFacts) -> dict[str, tuple[int, int | None]]:
     """Return request and limit of each container that runs for the pod's whole life."""
     lasting = [container for container in pod.containers if container.kind != "init"]
+    mid = {each.name: each.resources.mid.memory_limit for each in pod.batch.members if each.resources.mid}
     if declared_qos(pod.labels) != QoS.BE:
-        return {each.name: (each.memory_request, each.memory_limit) for each in lasting}
+        # A mid request earns no protection, which would be taken from the pods that lend it.
+        return {each.name: (each.memory_request, mid.get(each.name) or each.memory_limit) for each in lasting}
     batch = {
         each.name: (each.figures.memory_request, each.figures.memory_limit) for each in pod.batch.containers
     }
-    return {each.name: batch.get(each.name, (0, None)) for each in lasting}
+    return {each.name: batch.get(each.name, (0, mid.get(each.name))) for each in lasting}
 
 
 def pod_request(pod: PodFacts) -> int:

@@ -51,6 +51,15 @@ def pod_notices(pod: PodFacts, plan: PodPlan, sandbox_size: Mapping[str, str]) -
             )
 
 
+def guest_not_sized(pod: PodFacts, container: str) -> Notice:
+    return notice(
+        pod,
+        KATA_NOT_SIZED,
+        f"container {quoted(container)} was created before the agent knew its limits, and runs in the VM "
+        "without them; create the pod again",
+    )
+
+
 def policy_not_applied(pod: PodFacts, container: str, cause: str) -> Notice:
     return notice(
         pod, POLICY_NOT_APPLIED, f"container {quoted(container)} runs without its memory policy: {cause}"

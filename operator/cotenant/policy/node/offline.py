@@ -10,11 +10,13 @@ from cotenant.api import keys
 from cotenant.api.conform import conform
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.explanation import Setting
+from cotenant.api.ignored_annotations import ignored_message
 from cotenant.api.manifests import Manifest
 from cotenant.api.memory_policy import parse_policy
 from cotenant.api.nodemetric import NodeMetricSpec, NodeMetricStatus
 from cotenant.api.objects import Object
 from cotenant.api.quantity import InvalidQuantity
+from cotenant.api.resource_lists import check_amounts
 from cotenant.api.schema import Model
 from cotenant.api.shapes import check_shape
 from cotenant.policy import nodeslo
@@ -124,6 +126,7 @@ def _by_kind(manifests: Iterable[Manifest], warnings: list[str]) -> dict[str, li
             warnings.append(f"{manifest}: it is left out, since its name is not {keys.CONFIG_MAP}")
         else:
             check_shape(manifest)
+            check_amounts(manifest)
             found[manifest.kind].append(manifest)
     if not found:
         raise InvalidFiles("\n".join(["the files hold nothing to explain; give a Pod", *warnings[:5]]))
@@ -179,7 +182,13 @@ def _lending(
         )
     running: list[Object] = [pod.object | {"status": {}} for pod in pods]
     with _quantities_of(node):
-        capacity = capacity_of(config[COLOCATION.name], node.object, running, nodemetric)
+        capacity = capacity_of(
+            config[COLOCATION.name],
+            node.object,
+            running,
+            nodemetric,
+            threshold=context.settings.protection.threshold,
+        )
     return capacity, preview_of(context.settings.protection, room, (pod.facts for pod in pods), nodemetric)
 
 
@@ -214,6 +223,7 @@ def _plan_pod(
         if container.memory_policy:
             parse_policy(*container.memory_policy, obj=f"{manifest}, container {quoted(container.name)}")
     told = [*prepared.warnings, facts.memory_annotation.problem, facts.standing.burst.problem]
+    told += map(ignored_message, facts.ignored_annotations)
     if plan.memory.throttling_percent and context.node.allocatable_memory is None:
         told.append("a container with no memory limit gets a memory.high only if the files hold the Node")
     warnings += (f"{manifest}: {each}" for each in told if each)

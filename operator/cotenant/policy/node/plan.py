@@ -7,6 +7,7 @@ from fractions import Fraction
 from cotenant.api import cgroup_files as files
 from cotenant.api.batch_spec import BatchFigures
 from cotenant.api.eviction import DEFAULT_KINDS
+from cotenant.policy.batch import shares_of
 from cotenant.policy.kata import is_kata_handler
 from cotenant.policy.node import core_sched, limits, memory_qos
 from cotenant.policy.node.facts import TIER_OF_CLASS, NodeFacts, PodFacts
@@ -130,11 +131,16 @@ def _plan_limits(
             {files.CPU_MAX: limits.cpu_max(millicores, ratio)}, {files.CPU_MAX: limits.cpu_max(millicores)}
         )
 
-    if limits.is_batch(pod):
-        whole = limits.whole_pod(pod.batch)
-        if kata:
-            whole = limits.around_guest(whole, context.choices.kata_guest_bytes.get(kata))
-        return batch(whole), {each.name: batch(each.figures) for each in pod.batch.containers}
-    if ratio > 1 and limits.is_normalized(pod):
-        return normalized(pod.cpu_limit), {each.name: normalized(each.cpu_limit) for each in pod.containers}
-    return CgroupPlan(), {}
+    scales = ratio > 1 and limits.is_normalized(pod)
+    containers = {each.name: normalized(each.cpu_limit) for each in pod.containers if scales}
+    if not limits.is_batch(pod):
+        return normalized(pod.cpu_limit if scales else None), containers
+    spec = limits.enforced_spec(pod)
+    containers |= {each.name: batch(each.lent) for each in shares_of(spec) if each.lent}
+    if pod.kube_class != KubeClass.BEST_EFFORT and not (pod.from_spec or spec.members):
+        # The pod has ordinary resources, which Koordinator's annotation does not tell. Its spec will.
+        return CgroupPlan(), containers
+    whole = limits.whole_pod(spec, ratio=ratio)
+    if kata:
+        whole = limits.around_guest(whole, context.choices.kata_guest_bytes.get(kata))
+    return batch(whole), containers

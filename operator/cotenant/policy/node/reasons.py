@@ -7,16 +7,18 @@ from cotenant.api import cgroup_files as files
 from cotenant.api import keys
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.explanation import Setting, Source
+from cotenant.api.ignored_annotations import IGNORED_ANNOTATIONS
 from cotenant.api.memory_policy import parse_policy
 from cotenant.policy.fields import flatten
 from cotenant.policy.node import core_sched, limits, numa
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.plan import CLASS_OF_TIER, Context, PodPlan, is_quota_lifted
 from cotenant.policy.node.settings import ATTRIBUTES, CLASS_FIELDS, MemorySettings, settings_class
-from cotenant.policy.qos import QoS, effective_qos
+from cotenant.policy.qos import KubeClass, QoS, effective_qos
 
 CORE_SCHED_GROUP = "coreSchedGroup"
 MEMORY_POLICY = "memoryPolicy"
+IGNORED = "ignored"
 
 _MEMORY_RULES = {
     files.MEMORY_MIN: ("minLimitPercent", "{}% of the request"),
@@ -30,9 +32,9 @@ _MEMORY_RULES = {
     files.OOM_GROUP: ("oomKillGroup", "as set"),
 }
 _BATCH_RULES = {
-    files.CPU_SHARES: "the batch-cpu request",
-    files.CPU_MAX: "the batch-cpu limit",
-    files.MEMORY_MAX: "the batch-memory limit",
+    files.CPU_SHARES: "the {}-cpu request",
+    files.CPU_MAX: "the {}-cpu limit",
+    files.MEMORY_MAX: "the {}-memory limit",
 }
 _SUPPRESS_POLICY = "resourceUsedThresholdWithBE.cpuSuppressPolicy"
 
@@ -54,6 +56,8 @@ def pod_settings(pod: PodFacts, plan: PodPlan, context: Context) -> Iterator[Set
         yield pod_reason(name, pod, plan, context, whole=True).of(pod.key, name, value)
     if plan.core_sched_group is not None:
         yield _group_reason(pod, context).of(pod.key, CORE_SCHED_GROUP, quoted(plan.core_sched_group))
+    for key in pod.ignored_annotations:
+        yield Reason(IGNORED_ANNOTATIONS[key], Source.ANNOTATION, key).of(pod.key, key, IGNORED)
     policies = {each.name: each.memory_policy for each in pod.containers}
     for container in policies | dict(plan.containers):
         owner = f"{pod.key}/{container}"
@@ -92,10 +96,16 @@ def pod_reason(name: str, pod: PodFacts, plan: PodPlan, context: Context, *, who
         if context.node.cpu_ratio > 1:
             rule = f"the CPU limit over the node's ratio, {float(context.node.cpu_ratio):g}"
             return Reason(rule, Source.ANNOTATION, keys.CPU_NORMALIZATION_RATIO)
-    rule = _BATCH_RULES.get(name, name)
-    if whole and plan.kata_handler and name == files.MEMORY_MAX:
-        known = plan.kata_handler in context.choices.kata_guest_bytes
-        rule = f"{rule} plus the guest's base" if known else "no limit: the guest's base memory is unknown"
+    rule = _BATCH_RULES.get(name, name).format("batch" if limits.enforced_spec(pod).containers else "mid")
+    around_guest = whole and plan.kata_handler and name == files.MEMORY_MAX
+    if around_guest and plan.kata_handler not in context.choices.kata_guest_bytes:
+        return Reason("no limit: the guest's base memory is unknown", Source.POD_SPEC)
+    if whole and name != files.CPU_SHARES and plan.pod.values.get(name) == files.INITIAL.get(name):
+        return Reason("no limit: a container has none", Source.POD_SPEC)
+    if whole and pod.kube_class != KubeClass.BEST_EFFORT:
+        rule = f"{rule} and the ordinary ones"
+    if around_guest:
+        rule = f"{rule} plus the guest's base"
     return Reason(f"{rule}, with overhead" if whole and pod.batch.overhead else rule, Source.POD_SPEC)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cotenant.api import cgroup_files as files
+from cotenant.api.ignored_annotations import IGNORED_ANNOTATIONS
 from cotenant.api.nodeslo_status import Feature, State, Verdict
 from cotenant.policy.node.core_sched import idle_tiers
 from cotenant.policy.node.plan import Context
@@ -45,6 +46,7 @@ class Usage:
     memory: frozenset[MemorySettings] = frozenset()
     memory_policy: bool = False
     kata_handlers: frozenset[str] = frozenset()
+    ignored_annotations: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,6 +60,8 @@ class Findings:
     released: bool = False
     policy_not_applied: bool = False
     kata_not_sized: bool = False
+    systemd_problem: str | None = None
+    systemd_forgot: Collection[str] = ()
     protection: Mapping[str, Verdict] = field(default_factory=dict)
 
 
@@ -68,6 +72,7 @@ class Link:
     problem: str | None = None
     policy_route: Literal["NRI", "RuncWrapper"] | None = None
     policy_problem: str = ""
+    waits_for_stop: bool = False
 
 
 def features(context: Context, kernel: Kernel, usage: Usage, findings: Findings, link: Link) -> list[Feature]:
@@ -75,13 +80,13 @@ def features(context: Context, kernel: Kernel, usage: Usage, findings: Findings,
     for name, verdict in verdicts.items():
         if verdict[0] == "Enforced":
             verdicts[name] = _trouble(_FILES.get(name, ()), findings) or verdict
-    return _listed(verdicts | dict(_stored_only(context.settings)))
+    return _listed(verdicts | dict(_stored_only(context.settings, usage)))
 
 
 def all_halted(context: Context, usage: Usage, verdict: Verdict) -> list[Feature]:
     """For an agent that changes nothing at all."""
     names = [name for name, _ in _asked_for(context, Kernel(), usage, Findings(), Link()) if name != "nri"]
-    return _listed(dict.fromkeys(names, verdict) | dict(_stored_only(context.settings)))
+    return _listed(dict.fromkeys(names, verdict) | dict(_stored_only(context.settings, usage)))
 
 
 def _asked_for(
@@ -93,7 +98,12 @@ def _asked_for(
         cannot = (
             "Limits and cookies come late, memory policies are not set, and Kata containers are not sized."
         )
-        yield "nri", ("Unsupported", "NotConnected", f"{link.problem}; enable NRI in the runtime. {cannot}")
+        reason, remedy = (
+            ("WaitingForStop", "the agent connects when it has ended")
+            if link.waits_for_stop
+            else ("NotConnected", "enable NRI in the runtime")
+        )
+        yield "nri", ("Unsupported", reason, f"{link.problem}; {remedy}. {cannot}")
     else:
         yield "nri", ("Enforced", "Connected", None)
     yield "batchLimits", on_time
@@ -105,6 +115,7 @@ def _asked_for(
         context.settings.protection, context.node.room, context.choices.eviction_kinds
     )
     yield from findings.protection.items()
+    yield from _systemd(findings)
     if usage.memory_policy:
         yield "memoryPolicy", _memory_policy(findings, link)
     if usage.kata_handlers:
@@ -194,6 +205,16 @@ def _cpu(
     yield "schedIdle", verdict
 
 
+def _systemd(findings: Findings) -> Iterator[tuple[str, Verdict]]:
+    if findings.systemd_problem:
+        risk = "Until then it resets the tiers' memory protection and CPU quota every minute."
+        cause = f"Cannot tell systemd of the tiers' values, and trying again: {findings.systemd_problem}."
+        yield "systemd", ("Conflict", "NotTold", f"{cause} {risk}")
+    elif findings.systemd_forgot:
+        lost = ", ".join(sorted(findings.systemd_forgot))
+        yield "systemd", ("Conflict", "Forgotten", f"systemd had lost {lost}, and was told again.")
+
+
 def _memory_policy(findings: Findings, link: Link) -> Verdict:
     if link.policy_route is None:
         return "Unsupported", "NoRoute", link.policy_problem
@@ -206,7 +227,11 @@ def _kata(unknown: Collection[str], findings: Findings, link: Link) -> Verdict:
     if link.problem:
         return "Unsupported", "NoNRI", "Only NRI can give limits to the containers in a VM."
     if findings.kata_not_sized:
-        return "Conflict", "SandboxNotSized", "A VM was started without its size; see its pod's Events."
+        return (
+            "Conflict",
+            "SandboxNotSized",
+            "A VM or its container was started without its size; see its pod's Events.",
+        )
     if unknown:
         told = f"Pods of {', '.join(sorted(unknown))} get no memory limit on the host; set the guest's base memory."
         return "Enforced", "GuestMemoryUnknown", told
@@ -231,7 +256,7 @@ def _trouble(names: Collection[str], findings: Findings) -> Verdict | None:
     return None
 
 
-def _stored_only(settings: Settings) -> Iterator[tuple[str, Verdict]]:
+def _stored_only(settings: Settings, usage: Usage) -> Iterator[tuple[str, Verdict]]:
     spec = settings.spec
     memory, cpu = settings.blocks("memoryQOS"), settings.blocks("cpuQOS")
     policy = spec.get("resourceQOSStrategy", {}).get("policies", {}).get("cpuPolicy")
@@ -244,6 +269,9 @@ def _stored_only(settings: Settings) -> Iterator[tuple[str, Verdict]]:
     more = {"groupIdentity": " For core scheduling, set policies.cpuPolicy to coreSched."}
     for name in filter(asked.__getitem__, asked):
         yield name, ("Unsupported", "NotImplemented", f"Stored, not enforced.{more.get(name, '')}")
+    if usage.ignored_annotations:
+        told = "; ".join(f"{key}: {IGNORED_ANNOTATIONS[key]}" for key in sorted(usage.ignored_annotations))
+        yield "podAnnotations", ("Unsupported", "NotImplemented", f"Not acted on: {told}.")
 
 
 def _listed(verdicts: Mapping[str, Verdict]) -> list[Feature]:
