@@ -1,20 +1,28 @@
 import asyncio
+import contextlib
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cotenant.agent.hooks import Hooks
 from cotenant.agent.host import Host
 from cotenant.agent.memory_policies import MemoryPolicies
+from cotenant.agent.readback import Readback
 from cotenant.agent.restore import restore
 from cotenant.agent.rounds import Rounds
 from cotenant.agent.state import State
+from cotenant.api.explanation import Question
 from cotenant.linux.core_sched import CoreSched
 from cotenant.linux.journal import Journal
+from cotenant.nri.plugin import Plugin
 from cotenant.policy.node.facts import NodeFacts, api_pod
 from cotenant.policy.node.plan import Choices
 from cotenant.policy.node.status import features
 from tests.agent.cookie_kernel import CookieKernel
 from tests.support.fixture_node import FixtureNode
+from tests.support.waiting import eventually
 
 
 class Rig:
@@ -48,6 +56,32 @@ class Rig:
         for name, pod in self._pods.items():
             self.state.inventory.on_pod(name, None, pod)
 
+    @contextlib.contextmanager
+    def connected(self):
+        """Answer the replayed runtime, as the agent's plugin does."""
+        self.host.runtime.stop()
+        self.host.runtime.start()
+        with ThreadPoolExecutor(1) as worker, contextlib.closing(asyncio.new_event_loop()) as loop:
+            hooks = Hooks(
+                state=self.state,
+                rounds=self.rounds,
+                journal=self.journal,
+                policies=self.policies,
+                worker=worker,
+                tell=lambda notice: None,
+            )
+            task = loop.create_task(Plugin(self.host.runtime.path, hooks).run())
+            thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([task])])
+            self.state.runtime = None
+            thread.start()
+            try:
+                eventually(lambda: self.state.runtime and self.host.runtime.plugin, interval=0.005)
+                yield
+            finally:
+                loop.call_soon_threadsafe(task.cancel)
+                thread.join()
+                self.host.runtime.drop_plugin()
+
     def restore(self):
         self.journal.close()
         self.journal = None
@@ -58,9 +92,9 @@ class Rig:
         self._spec = spec
         self.state.set_spec(spec, 1)
 
-    def run(self, pod):
+    def run(self, pod, **options):
         pod["metadata"]["uid"] = str(uuid.uuid5(uuid.NAMESPACE_DNS, pod["metadata"]["name"]))
-        running = self.host.run_pod(pod)
+        running = self.host.run_pod(pod, **options)
         self.change(pod, running)
         return running
 
@@ -79,6 +113,13 @@ class Rig:
         self.writes.clear()
         self.outcome = self.rounds.run(*self.state.snapshot(), self.now)
         return list(self.writes)
+
+    def explain(self, name):
+        [planned] = [each for each in self.outcome.planned if each.pod.facts.name == name]
+        question = Question(version=1, pod=f"default/{name}", uid=planned.pod.facts.uid)
+        readback = Readback(self.agent_host, self.cgroups, self.journal, self.rounds)
+        settings = readback.answer(question, [planned], self.state.context).settings
+        return {(each.owner.removeprefix("default/"), each.name): each for each in settings}
 
     def feature(self, name):
         outcome = self.outcome

@@ -57,8 +57,9 @@ def test_no_end_of_an_agent_drops_a_protection_and_restore_drops_them_all(make_n
     with Proxy(node.cluster.url) as proxy:
         node.start(server=proxy.url)
         job = node.run(batch_pod("job"))
-        eventually(lambda: web.containers["main"].resources["memory.min"] == PROTECTED["memory.min"])
-        eventually(lambda: old_job.containers["main"].resources["quota"] == 50000)
+        for running, values in ((web, PROTECTED), (old_job, BATCH_LIMITS)):
+            node.wait_for(running.cgroups["main"], values)
+            assert node.host.runtime.update(running.containers["main"], {})
         node.wait_for_rounds(1)
         enforced = node.host.snapshot()
         node.agent.kill()
@@ -81,6 +82,42 @@ def test_no_end_of_an_agent_drops_a_protection_and_restore_drops_them_all(make_n
     assert job.containers["main"].resources == {"shares": 2, "quota": -1, "period": 100000, "limit": -1}
     assert list((node.host.root / "run/cotenant").iterdir()) == []
     assert "0 cgroup files" in restore(node.host).stdout
+
+
+def test_an_agent_that_starts_during_a_long_stop_holds_up_no_container(make_node):
+    node = make_node()
+    runtime, slow = node.host.runtime, node.run(service_pod("slow", terminationGracePeriodSeconds=3600))
+    node.cluster.patch("Pod", "slow", {"metadata": {"finalizers": ["example.com/still-stopping"]}})
+    node.cluster.delete("Pod", "slow")
+    runtime.is_stopping_a_container = True
+    try:
+        node.start()
+        node.wait_for(node.run(batch_pod("job")).cgroups["main"], BATCH_LIMITS)
+        node.wait_for_features(nri=("Unsupported", "WaitingForStop"), batchLimits=("Enforced", "Late"))
+        assert (runtime.registered, runtime.synchronized) == (["cotenant"], [])
+
+        runtime.is_stopping_a_container = False
+        node.host.remove_pod(slow)
+        node.wait_for_features(nri=("Enforced", "Connected"))
+        assert runtime.blocked_by == []
+    finally:
+        node.cluster.patch("Pod", "slow", {"metadata": {"finalizers": None}})
+
+
+def test_a_new_agent_writes_nothing_before_it_has_heard_the_api_server_and_the_runtime(make_node):
+    node = make_node(oci="runc-1.4")
+    web = node.run(service_pod("web"))
+    node.start()
+    node.wait_for(web.cgroup, PROTECTED)
+    node.agent.kill()
+    node.set_spec({})
+    node.host.write(web.cgroup, "memory.min", "0")  # As a reload of systemd does.
+    touched = node.host.path(web.cgroup, "memory.min").stat().st_mtime_ns
+    job = node.run(batch_pod("job"))
+    node.agent.restart()
+    assert node.host.values(web.cgroup, "memory.min", "memory.low") == ("0", "0")
+    assert node.host.path(web.cgroup, "memory.min").stat().st_mtime_ns == touched
+    assert node.host.read(job.cgroups["main"], "cpu.weight") == "59"
 
 
 def test_cgroup_v1_with_no_nri_gets_limits_late_and_says_what_it_lacks(make_node):

@@ -63,7 +63,6 @@ def test_a_batch_pod_that_missed_the_webhook_gets_its_limits_from_its_spec(node)
     running = node.run(pod)
     for cgroup in (running.cgroup, running.cgroups["main"]):
         node.wait_for(cgroup, BATCH_LIMITS)
-    eventually(lambda: running.containers["main"].resources["quota"] == 50000)
 
 
 def test_memory_qos_reaches_every_level_and_goes_when_switched_off(node):
@@ -73,14 +72,20 @@ def test_memory_qos_reaches_every_level_and_goes_when_switched_off(node):
     node.wait_for(running.cgroups["main"], PROTECTED | {"memory.high": str(GIB * 3 // 2)})
     for cgroup in levels:
         node.wait_for(cgroup, PROTECTED | {"memory.high": "max"})
-    eventually(lambda: container.resources["memory.min"] == PROTECTED["memory.min"])
+    node.host.runtime.update(container, {})
+    assert container.resources["memory.min"] == PROTECTED["memory.min"]
+    registered = len(node.host.runtime.registered)
     node.wait_for_features(wmarkRatio=("Emulated", "MemoryReclaim"))
 
     node.set_spec({})
     for cgroup in (running.cgroups["main"], *levels):
         node.wait_for(cgroup, UNPROTECTED)
-    eventually(lambda: UNPROTECTED.items() <= container.resources.items())
     node.wait_for_features(memoryProtection=None, wmarkRatio=None)
+    node.host.rewrite(running)
+    node.wait_for(running.cgroups["main"], UNPROTECTED)
+    node.host.runtime.update(container, {})
+    assert UNPROTECTED.items() <= container.resources.items()
+    assert len(node.host.runtime.registered) == registered
 
 
 def test_an_overwritten_value_is_put_back_and_counted(node):
@@ -153,8 +158,9 @@ def test_containers_that_start_while_the_runtime_has_no_plugin_are_repaired(node
     node.wait_for(running.cgroups["main"], BATCH_LIMITS)
 
     node.host.runtime.start()
-    eventually(lambda: running.containers["main"].resources["limit"] == 256 << 20)
-    assert node.agent.get("/readyz")[0] == 200
+    eventually(lambda: node.agent.get("/readyz")[0] == 200)
+    node.host.runtime.update(running.containers["main"], {})
+    assert running.containers["main"].resources["limit"] == 256 << 20
 
 
 def test_a_memory_policy_goes_to_the_runtime_and_one_that_did_not_take_is_an_event(node):

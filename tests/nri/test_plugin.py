@@ -176,7 +176,30 @@ async def test_updates_have_been_applied_when_deliver_returns(runtime):
     runtime.start()
     await plugin.deliver(runtime.path, dict.fromkeys([*runtime.containers, "ended"], LIMITS))
     assert [each.resources for each in containers] == [ON_THE_WIRE] * 100
-    assert runtime.plugin is None
+    assert (runtime.plugin, runtime.synchronized) == (None, ["cotenant-updates"])
+
+
+@pytest.mark.parametrize("version", CONTAINERD_OF_NRI, ids=str)
+async def test_no_sync_is_asked_for_that_would_wait_for_a_stopping_container(runtime, version):
+    runtime.version, runtime.is_stopping_a_container = version, True
+    recorder, looks = Recorder(), []
+
+    def any_stopping():
+        looks.append(runtime.is_stopping_a_container)
+        return looks[-1]
+
+    runtime.start()
+    task = asyncio.create_task(plugin.Plugin(runtime.path, recorder, any_stopping).run())
+    try:
+        if version >= (0, 8):
+            await eventually_async(lambda: len(looks) > 2, interval=0.01)
+            assert (recorder.causes, runtime.registered) == ([plugin.WAITING_FOR_STOP], ["cotenant"])
+            runtime.is_stopping_a_container = False
+        await eventually_async(lambda: recorder.syncs, interval=0.01)
+        assert runtime.blocked_by == []
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from cotenant.api.quantity import parse_quantity
 from cotenant.linux.cgroups import linear_weight, quadratic_weight
 from cotenant.policy.qos import kube_class
 from tests.support.nri_runtime import Container, NriRuntime, Sandbox
+from tests.support.systemd_manager import SystemdManager
 
 V1_UNLIMITED = "9223372036854771712"
 NO_PRESSURE = "some avg10=0.00 avg60=0.00 avg300=0.00 total=0\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=0"
@@ -96,6 +97,9 @@ class FixtureNode:
             (V2_FILES if version == 2 else V1_FILES) | (ANOLIS_FILES if anolis else {}) | (files or {})
         )
         self.runtime = NriRuntime(self.root / "run/nri/nri.sock", version=nri, on_update=self._apply)
+        self.manager = SystemdManager(self.root / "run/systemd/private")
+        if systemd:
+            self.manager.start()
         self.agents = []  # Killed before the files go: one that still wrote would fail their removal.
         self._cgroup_of = {}
         (self.root / "run/nri").mkdir(parents=True)
@@ -120,6 +124,7 @@ class FixtureNode:
         for agent in self.agents:
             agent.kill()
         self.runtime.stop()
+        self.manager.stop()
         shutil.rmtree(self.root)
 
     def path(self, cgroup, name):
@@ -156,7 +161,7 @@ class FixtureNode:
         name = f"pod{uid.replace('-', '_') if self.systemd else uid}"
         cgroup = self.make_cgroup(self._child(self.tiers[TIERS[qos]], name))
         quotas = [_kubelet_resources(each)["quota"] for each in spec["containers"]]
-        if all(quotas):
+        if all(quotas) and all(_kubelet_resources(each)["quota"] for each in spec.get("initContainers", ())):
             name, period = ("cpu.max", " 100000") if self.version == 2 else ("cpu.cfs_quota_us", "")
             self.write(cgroup, name, f"{sum(quotas)}{period}")
         sandbox = Sandbox(
@@ -184,6 +189,11 @@ class FixtureNode:
         self.runtime.remove_sandbox(running.sandbox)
         for folder in {self.path(running.cgroup, name).parent for name in self.files}:
             shutil.rmtree(folder)
+
+    def rewrite(self, running):
+        """Write all that the runtime holds for a pod's containers again, as systemd does when it reloads."""
+        for container in running.containers.values():
+            self._apply(container)
 
     def _run_container(self, running, spec):
         container_id = _digest(running.sandbox.uid + spec["name"])

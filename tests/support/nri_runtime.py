@@ -200,6 +200,10 @@ class NriRuntime:
         self.containers = {}
         self.plugin = None
         self.registered = []
+        self.synchronized = []
+        self.is_stopping_a_container = False
+        self.blocked_by = []
+        """The plugins whose sync would have waited for that stop, with every start and stop behind it."""
         self.refusal = None
         self.objects_per_sync = 1000
         self._on_update = on_update
@@ -324,6 +328,9 @@ class NriRuntime:
         told += [(6, "v0.12.0")] if self.version >= (0, 12) else []
         connection.events = dig(connection.call("Configure", encode(*told)), 2) or 0x7FF
         assert not connection.events & ~0x7FF, "an event that not every version knows fails the registration"
+        if self.is_stopping_a_container and self.version >= (0, 8):
+            self.blocked_by.append(connection.name)
+        self.synchronized.append(connection.name)
         for update in decode(self._synchronize(connection))[1]:
             if container := self.containers.get(dig(update, 1).decode()):
                 container.resources |= decode_resources(dig(update, 2, 1))

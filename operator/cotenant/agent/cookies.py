@@ -36,6 +36,18 @@ class Cookies:
     def held(self, pod: str) -> set[int]:
         return set(self._read(pod).values())
 
+    def adopt(self) -> None:
+        """Learn the last agent's cookies, and change none. New containers then join those."""
+        with self._journal.view() as record:
+            groups = _members(record.cookies)
+        for group, pods in groups.items():
+            found = {pod: self._read(pod) for pod in pods}
+            held = (cookie for cookies in found.values() for cookie in cookies.values())
+            with self._mutex:
+                self._pids |= {pod: list(cookies) for pod, cookies in found.items()}
+                if cookie := _commonest(held, set(self._cookies.values())):
+                    self._cookies[group] = cookie
+
     def join(self, pod: str, group: str) -> None:
         with self._journal.edit() as record:
             record.cookies[pod] = group

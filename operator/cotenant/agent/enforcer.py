@@ -1,5 +1,6 @@
 """Keeps cgroup files at their planned values, and puts back those that are planned no more."""
 
+import dataclasses
 import logging
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -9,9 +10,10 @@ from msgspec.structs import replace
 
 from cotenant.agent import metrics
 from cotenant.api import cgroup_files as files
-from cotenant.api.journal import FileChange
+from cotenant.api.journal import FileChange, Record, RuntimeChange
 from cotenant.linux.cgroups import Cgroups, in_safe_order, read, size
 from cotenant.linux.journal import Journal
+from cotenant.linux.layout import outer_cgroup
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,11 @@ class Target:
     def applies(self, name: str, kubelets: str) -> bool:
         """Normalization only scales. The kubelet sets no quota for exclusive CPUs, or with cpuCFSQuota off."""
         return name not in self.originals or size(kubelets) < math.inf
+
+    def on_each_level(self, cgroups: Cgroups) -> list["Target"]:
+        """A limit on one of a container's two cgroups would undercut the other, and protection needs both."""
+        inner = cgroups.levels(self.cgroup)[1:] if self.is_container and self.values else ()
+        return [self, *(dataclasses.replace(self, cgroup=each) for each in inner)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +71,10 @@ class _Write:
     wanted: str
 
 
+def journaled_cgroups(record: Record) -> frozenset[str]:
+    return frozenset(record.files) | {each.cgroup for each in record.runtime.values()}
+
+
 class Enforcer:
     """One thread runs the rounds. Another may call `set_now` meanwhile."""
 
@@ -73,6 +84,8 @@ class Enforcer:
         self._journal = journal
         self._checks: dict[tuple[str, str], _Check] = {}
         self._leftovers: list[tuple[str, str]] = []
+        self._outdated: list[tuple[str, str, str]] = []
+        """Container id, cgroup and file, where the runtime holds a value of ours that is planned no more."""
 
     @property
     def ceded(self) -> frozenset[str]:
@@ -105,6 +118,19 @@ class Enforcer:
                 for name in record.files.get(cgroup, ())
                 if (cgroup, name) not in self._checks
             ]
+            outdated = [
+                (container_id, told.cgroup, name)
+                for container_id, told in record.runtime.items()
+                for name, change in told.files.items()
+                if change.value != change.original
+                and told.cgroup in may_undo
+                and (told.cgroup, name) not in self._checks
+            ]
+        self._outdated = [
+            (container_id, level, name)
+            for container_id, cgroup, name in outdated
+            for level in self._cgroups.levels(cgroup)
+        ]
 
     def enforce(self, now: float) -> bool:
         """Compare every value with its file, never with a cache. Return whether anything needed doing."""
@@ -114,12 +140,14 @@ class Enforcer:
             if (current := self._read(check)) is not None
             and not (check.settled and current in check.readings)
         ]
-        if not unsettled and not self._leftovers:
+        returned = [write for each in self._outdated for write in self._taking_back(*each)]
+        if not unsettled and not self._leftovers and not returned:
             self.refused = {}
             return False
         ours = [(check, current) for check, current in unsettled if self._is_ours_to_set(check, current, now)]
         writes = self._record(ours) + [write for key in self._leftovers for write in self._undoing(*key)]
-        refused = self._write(writes)
+        undone = {(write.cgroup, write.name) for write in writes}
+        refused = self._write(writes + [each for each in returned if (each.cgroup, each.name) not in undone])
         for key in refused.keys() - self.refused.keys():
             log.warning(
                 "the kernel refuses a value", extra={"cgroup": key[0], "file": key[1], "error": refused[key]}
@@ -138,7 +166,11 @@ class Enforcer:
 
     def set_now(self, target: Target) -> None:
         """Set one cgroup ahead of the next round, which deals with whatever goes wrong here."""
-        checks = [self._check(target, name, value, None) for name, value in target.values.items()]
+        checks = [
+            self._check(level, name, value, None)
+            for level in target.on_each_level(self._cgroups)
+            for name, value in target.values.items()
+        ]
         found = [(check, current) for check in checks if (current := self._read(check)) is not None]
         self._write(self._record(found))
 
@@ -184,7 +216,10 @@ class Enforcer:
         where = {"owner": check.target.owner, "file": name, "found": current}
         change = self._journal.record.files.get(cgroup, {}).get(name)
         # systemd resets a file, or writes an older value of ours. Only a value of one's own is a claim.
-        unclaimed = filter(None, (files.INITIAL[name], change.previous if change else None))
+        with self._journal.view() as record:
+            told = _in_runtime(record, cgroup, name)
+        older = (change.previous if change else None, told.value if told else None)
+        unclaimed = filter(None, (files.INITIAL[name], *older))
         if name in files.MEMORY_QOS and not self._holds(name, current, unclaimed):
             check.ceded = now - check.contested_at <= CEDE_WITHIN_SECONDS
             check.contested_at = now
@@ -208,13 +243,17 @@ class Enforcer:
                 if change is None:
                     idle = name == files.CPU_IDLE and current == "0"
                     weight = self._cgroups.read(target.cgroup, files.CPU_SHARES) if idle else None
-                    change = FileChange(current, check.value, original_weight=weight)
+                    change = FileChange(
+                        self._original(record, check, current), check.value, original_weight=weight
+                    )
                 elif change.value != check.value:
                     written = self._holds(name, current, [change.value])
                     change = replace(
                         change, value=check.value, previous=change.value if written else change.previous
                     )
-                if name in target.originals:
+                if name in target.originals and not self._holds(
+                    name, change.original, [target.originals[name]]
+                ):
                     change = replace(change, original=self._cgroups.text(name, target.originals[name]))
                 changes[name] = change
                 if current not in check.readings:
@@ -222,6 +261,26 @@ class Enforcer:
                 elif name == files.CPU_SHARES and target.is_container:
                     self._cgroups.learn_weight(check.value, current)
         return writes
+
+    def _original(self, record: Record, check: _Check, current: str) -> str:
+        """A value of ours that the runtime has written is not the one to go back to."""
+        told = _in_runtime(record, check.target.cgroup, check.name) if check.target.is_container else None
+        if told and told.value and self._holds(check.name, current, [told.value]):
+            return self._cgroups.text(check.name, told.original, container=True)
+        return current
+
+    def _taking_back(self, container_id: str, cgroup: str, name: str) -> Iterator[_Write]:
+        container = self._journal.record.runtime.get(container_id)
+        current = self._cgroups.read(cgroup, name)
+        if container is None or current is None:
+            return
+        told, current = container.files[name], self._journal.record.underlying(cgroup, name, current)
+        if (
+            told.value
+            and self._holds(name, current, [told.value])
+            and not self._holds(name, current, [told.original])
+        ):
+            yield _Write(cgroup, name, current, self._cgroups.text(name, told.original, container=True))
 
     def _undoing(self, cgroup: str, name: str) -> Iterator[_Write]:
         change = self._journal.record.files.get(cgroup, {}).get(name)
@@ -260,3 +319,8 @@ class Enforcer:
 
     def _text(self, check: _Check) -> str:
         return self._cgroups.text(check.name, check.value, container=check.target.is_container)
+
+
+def _in_runtime(record: Record, cgroup: str, name: str) -> RuntimeChange | None:
+    outer = outer_cgroup(cgroup)
+    return next((each.files.get(name) for each in record.runtime.values() if each.cgroup == outer), None)

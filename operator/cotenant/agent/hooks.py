@@ -3,21 +3,23 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from dataclasses import replace
 
 from cotenant.agent import metrics
 from cotenant.agent.enforcer import Target
 from cotenant.agent.memory_policies import MemoryPolicies
 from cotenant.agent.rounds import Rounds
-from cotenant.agent.runtime_values import for_runtime
+from cotenant.agent.runtime_values import catching_up, for_runtime, given_back, unknown_to_runtime
 from cotenant.agent.state import State
 from cotenant.agent.targets import Planned, plan_targets
 from cotenant.api import cgroup_files as files
 from cotenant.api.errors import InvalidField
 from cotenant.api.journal import Handover, RuntimeChange
 from cotenant.api.memory_policy import policy_for
+from cotenant.linux.cgroups import size
 from cotenant.linux.journal import Journal
+from cotenant.linux.layout import outer_cgroup
 from cotenant.nri.model import Adjustment, Container, Resources, Runtime, Sandbox
 from cotenant.nri.plugin import Refusal
 from cotenant.nri.wire import Event
@@ -43,6 +45,7 @@ class Hooks:
         self._worker = worker
         self._tell = tell
         self._planned: dict[str, Planned] = {}
+        self._preparing: Future[None] | None = None
 
     def keeps(self, key: str) -> bool:
         return is_read_from_sandbox(key)
@@ -82,26 +85,47 @@ class Hooks:
             self._tell(notice(planned.pod.facts, POLICY_INVALID, str(error)))
             raise Refusal(str(error)) from None
         target = planned.container(container.id)
-        held = files.INITIAL | dict(container.resources)
-        ours = for_runtime(target, self._rounds.kernel.cgroup_version, held) if target else {}
+        version = self._rounds.kernel.cgroup_version
         # Two plugins that set one field fail the container, so we claim none that is right already.
-        values = {name: value for name, value in ours.items() if value != held[name]}
+        values = unknown_to_runtime(target, version, container.resources) if target else {}
+        if version == 1 and files.CPU_MAX in values and not self._has_room(planned, values[files.CPU_MAX]):
+            del values[files.CPU_MAX]
         if target and values:
             self._hand_over(planned, container.id, replace(target, values=values), container.resources)
         return replace(adjustment, resources=values)
 
     def update(self, sandbox: Sandbox, container: Container, asked: Resources) -> Resources:
-        """Where the kubelet asks for a value of ours, ours stays, and the kubelet's is the one to go back to."""
+        """Where the kubelet asks for a value of ours, ours stays, and the kubelet's is the one to go back to.
+
+        The runtime is about to write all that it holds, so it also hears what has changed since it last asked.
+        """
         self._inventory.note_resources(sandbox.uid, container.id, asked)
         planned = self._plan(sandbox)
-        target = planned.container(container.id) if planned else None
-        if planned is None or target is None:
+        pairs = planned.containers if planned else ()
+        known, target = next((pair for pair in pairs if pair[0].id == container.id), (None, None))
+        if planned is None or known is None or target is None:
             return {}
-        ours = for_runtime(target, self._rounds.kernel.cgroup_version, asked)
-        values = {name: value for name, value in ours.items() if name in asked}
+        version, record = self._rounds.kernel.cgroup_version, self._journal.record
+        values = {name: value for name, value in for_runtime(target, version, asked).items() if name in asked}
         if values:
             self._hand_over(planned, container.id, replace(target, values=values), asked)
-        return values
+        if planned.plan.kata_handler:
+            late = unknown_to_runtime(target, version, known.resources or {})
+        else:
+            changes = catching_up(known, target, record, version, may_undo=self._state.complete)
+            # What the kernel has refused us would fail the kubelet's update.
+            refused = {
+                name
+                for cgroup, name in self._rounds.enforcer.refused
+                if outer_cgroup(cgroup) == target.cgroup
+            }
+            changes = {name: change for name, change in changes.items() if name not in {*asked, *refused}}
+            kubelets = {name: value for name, value in asked.items() if name not in values}
+            if told := changes | given_back(record, container.id, kubelets):
+                self._journal.add(Handover(container.id, target.cgroup, {}, told))
+            late = {name: str(change.value) for name, change in changes.items()}
+        self._inventory.note_resources(sandbox.uid, container.id, late)
+        return late | values
 
     async def notify(self, event: Event, sandbox: Sandbox, container: Container) -> None:
         if event in (Event.StopPodSandbox, Event.RemovePodSandbox):
@@ -123,7 +147,21 @@ class Hooks:
             target = planned.whole if event is Event.RunPodSandbox else planned.container(container.id)
             if target is not planned.whole and planned.plan.kata_handler:
                 target = None
-            await asyncio.get_running_loop().run_in_executor(self._worker, self._prepare, planned, target)
+            # Behind work that hangs in the kernel, a wait would be in vain. The next round does the same.
+            if self._preparing is None or self._preparing.done():
+                self._preparing = self._worker.submit(self._prepare, planned, target)
+                await asyncio.wrap_future(self._preparing)
+
+    def _has_room(self, planned: Planned, cpu_max: str) -> bool:
+        """cgroup v1 fails a container whose quota is above its pod's or tier's, which may be about to grow."""
+        record = self._journal.record
+        parents = (planned.pod.cgroup, planned.pod.cgroup.rpartition("/")[0])
+        return bool(planned.plan.kata_handler) or all(
+            size(change.value) >= size(files.rounded_cpu_max(cpu_max))
+            for cgroup in parents
+            for part in (record.files, record.adjusted)
+            if (change := part.get(cgroup, {}).get(files.CPU_MAX))
+        )
 
     def _plan(self, sandbox: Sandbox) -> Planned | None:
         pod = self._inventory.pod(sandbox.uid) if self._state.acting else None

@@ -47,7 +47,11 @@ class _Entry:
 class Inventory:
     """For one thread. What it hands out never changes, and is the same object while the pod is the same."""
 
-    def __init__(self, layout: Layout, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, layout: Layout, on_change: Callable[[], None], static_pods: Mapping[str, str] | None = None
+    ) -> None:
+        """`static_pods` are those that the runtime showed an earlier agent. They count until it is heard again."""
+        self._vouched_for = dict(static_pods or {})
         self._layout = layout
         self._on_change = on_change
         self._entries: dict[str, _Entry] = {}
@@ -66,7 +70,7 @@ class Inventory:
                 elif pod != self._pods.get(uid):
                     self._pods[uid] = pod
                 entry = self._entries.get(uid)
-                if entry and not entry.sandboxes and (entry.api is None or entry.deleted):
+                if entry and pod is None and not entry.sandboxes and (entry.api is None or entry.deleted):
                     del self._entries[uid]
             self._stale.clear()
             self._all = tuple(self._pods.values())
@@ -77,12 +81,8 @@ class Inventory:
         entry = self._entries.get(uid) or _Entry()
         sandbox = next(reversed(entry.sandboxes.values()), None)
         api = entry.api
-        if (
-            api is None
-            and sandbox
-            and (mirror := self._mirrors.get(sandbox.facts.key))
-            and mirror.static_uid == uid
-        ):
+        key = sandbox.facts.key if sandbox else self._vouched_for.get(uid, "")
+        if api is None and (mirror := self._mirrors.get(key)) and mirror.static_uid == uid:
             api = replace(mirror, facts=replace(mirror.facts, uid=uid), finished=False)
         if api and not api.finished and (sandbox or not entry.deleted):
             facts = api.facts
@@ -128,6 +128,7 @@ class Inventory:
                 self._edit(uid)
 
     def synchronize(self, sandboxes: Iterable[Sandbox], containers: Iterable[Container]) -> None:
+        self._vouched_for.clear()
         for uid, entry in list(self._entries.items()):
             entry.sandboxes.clear()
             entry.containers.clear()
@@ -187,6 +188,19 @@ class Inventory:
         """Return running containers that the runtime has not told of. A pod's status lags, so the cgroup decides."""
         containers = (each for pod in self.pods() for each in pod.containers)
         return {each.id for each in containers if each.resources is None and exists(each.cgroup)}
+
+    def stopping(self) -> list[str]:
+        """Return the cgroups of containers that the kubelet is stopping. Some may have ended already."""
+        return [
+            container.cgroup
+            for pod in self.pods()
+            if (entry := self._entries[pod.facts.uid]).api and (entry.deleted or entry.api.stopping)
+            for container in pod.containers
+        ]
+
+    def static_pods(self) -> dict[str, str]:
+        pods = (pod.facts for pod in self.pods())
+        return {each.uid: each.key for each in pods if each.from_spec and not self._entries[each.uid].api}
 
     def _edit(self, uid: str) -> _Entry:
         self._stale.add(uid)

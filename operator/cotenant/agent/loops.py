@@ -1,7 +1,7 @@
 """The agent's loops, once the node's cgroups are found.
 
-The event loop only passes messages. Whatever can block on the kernel runs in one of four threads: rounds,
-the runtime's hooks, reclaim and protection. So no round delays a reply, and no reclaim delays a round.
+The event loop only passes messages. Whatever can block on the kernel runs in a thread: rounds, the runtime's
+hooks, reclaim and protection each have their own. So no round delays a reply, and no reclaim delays a round.
 """
 
 import asyncio
@@ -9,9 +9,9 @@ import contextlib
 import logging
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import islice
 from typing import NoReturn
 
 from cotenant.agent import metrics, runtime_values
@@ -29,7 +29,7 @@ from cotenant.api.explanation import Answer, Question
 from cotenant.api.nodeslo_status import Verdict
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
-from cotenant.nri.plugin import CONNECTION_ERRORS, Plugin, describe
+from cotenant.nri.plugin import Plugin
 from cotenant.policy.node import status
 from cotenant.policy.node.kernel_status import kernel_status
 from cotenant.policy.node.plan import Choices
@@ -39,6 +39,8 @@ log = logging.getLogger(__name__)
 ROUND_SECONDS = 1.0
 SHORTEST_GAP_SECONDS = 0.05  # A burst of changes makes one round.
 UPKEEP_SECONDS = 5.0
+API_PATIENCE_SECONDS = 10.0
+FAILING_API_PATIENCE_SECONDS = 3.0
 NRI_GRACE_SECONDS = 10.0  # A restart of the runtime, or of the agent, is no news for the status.
 NRI_LOST_UNREADY_SECONDS = 60.0  # Beyond that NRI counts as switched off, which must not stall a rollout.
 STUCK_SECONDS = 300.0
@@ -78,11 +80,11 @@ class Loops:
             worker=self._hook_worker,
             tell=cluster.tell,
         )
-        self._plugin = Plugin(host.nri_socket, hooks)
+        self._plugin = Plugin(host.nri_socket, hooks, self._any_stopping)
         self._readback = Readback(host, cgroups, journal, self._rounds)
         self._outcome: Outcome | None = None
         self._reported: object = None
-        self._replanned = asyncio.Event()
+        self._wants_sync = False
         self._round_ended_at = time.monotonic()
         self._koordlet = KoordletWatch(host.proc)
 
@@ -128,16 +130,19 @@ class Loops:
         ).start()
         try:
             await self._look_for_koordlet()
-            # This one adopts the cookies of the last agent, before any new container asks for its group's.
-            await self._round()
+            await asyncio.wrap_future(self._round_worker.submit(self._rounds.arrive))
             async with asyncio.TaskGroup() as group:
+                # Whatever were written on half the facts would have to be taken back.
+                await self._wait_briefly_for_api_server()
+                if not state.observe_only:
+                    group.create_task(self._plugin.run())
+                    await self._wait_briefly_for_runtime()
+                state.complete = cluster.unsynced() is None
+                await self._round()
                 group.create_task(self._await_api_server())
                 group.create_task(self._keep_rounding())
                 group.create_task(self._keep_up())
                 group.create_task(self._protection.run())
-                if not state.observe_only:
-                    group.create_task(self._plugin.run())
-                    group.create_task(self._keep_runtime_told())
         finally:
             stopping.set()
             self._round_worker.shutdown(cancel_futures=True)
@@ -145,14 +150,27 @@ class Loops:
             if state.acting:
                 self._rounds.leave()
 
+    async def _wait_briefly_for_api_server(self) -> None:
+        """It also knows which containers are stopping, so it goes before the runtime."""
+        cluster = self._cluster
+        await _wait_while(lambda: bool(cluster.unsynced()), FAILING_API_PATIENCE_SECONDS)
+        await _wait_while(
+            lambda: bool(cluster.unsynced() and not cluster.pods.error),
+            API_PATIENCE_SECONDS - FAILING_API_PATIENCE_SECONDS,
+        )
+
+    async def _wait_briefly_for_runtime(self) -> None:
+        state, socket = self._state, self._host.nri_socket
+        await _wait_while(
+            lambda: bool(state.nri_problem) and not state.link.waits_for_stop and socket.exists(),
+            NRI_GRACE_SECONDS,
+        )
+
+    def _any_stopping(self) -> bool:
+        return any(map(self._cgroups.exists, self._state.inventory.stopping()))
+
     async def _await_api_server(self) -> None:
         await self._cluster.wait_synced()
-        if not self._state.observe_only:
-            # Static pods are known only to the runtime, and must not count as gone before it has been heard.
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(NRI_GRACE_SECONDS):
-                    while self._state.nri_problem and self._host.nri_socket.exists():  # noqa: ASYNC110
-                        await asyncio.sleep(SHORTEST_GAP_SECONDS)
         self._state.complete = True
         self._state.changed.set()
 
@@ -181,8 +199,9 @@ class Loops:
             for notice in outcome.notices - (earlier.notices if earlier else frozenset()):
                 self._cluster.tell(notice)
             if situation.acting and situation.complete:
-                self._replanned.set()
-        settled = not situation.link.problem or started - self._state.nri_changed_at >= NRI_GRACE_SECONDS
+                self._state.note_for_successor()
+        is_passing = situation.link.problem and not situation.link.waits_for_stop
+        settled = not is_passing or started - self._state.nri_changed_at >= NRI_GRACE_SECONDS
         findings = replace(outcome.findings, protection=self._protection.verdicts_on(situation.context))
         told = (
             situation.context,
@@ -204,31 +223,6 @@ class Loops:
                 kernel_status(self._rounds.kernel),
             )
 
-    async def _keep_runtime_told(self) -> NoReturn:
-        state = self._state
-        while True:
-            await self._replanned.wait()
-            self._replanned.clear()
-            if state.nri_problem or not state.acting or self._outcome is None:
-                continue
-            with self._journal.view() as record:
-                pending = runtime_values.pending_updates(
-                    self._outcome.planned, record, self._cgroups.layout.version
-                )
-                updates = list(islice(pending, runtime_values.BATCH_CONTAINERS))
-            if not updates:
-                continue
-            try:
-                await runtime_values.deliver(self._host.nri_socket, self._journal, updates)
-            except CONNECTION_ERRORS as error:
-                log.warning("cannot update containers in the runtime", extra={"cause": describe(error)})
-                await asyncio.sleep(UPKEEP_SECONDS)
-            else:
-                for update in updates:
-                    state.inventory.note_resources(update.pod_uid, update.container_id, update.values)
-                await asyncio.sleep(ROUND_SECONDS)  # Containers that waited for the runtime go first.
-            self._replanned.set()
-
     async def _keep_up(self) -> NoReturn:
         state = self._state
         unheard: set[str] = set()
@@ -245,7 +239,10 @@ class Loops:
             )
             if (earlier & unheard) - asked_for:
                 log.warning("the runtime has not told of a running container, so asking it anew")
-                asked_for = unheard
+                asked_for, self._wants_sync = unheard, True
+            # During a stop we could not connect again, and a doubtful connection is better than none.
+            if self._wants_sync and not self._any_stopping():
+                self._wants_sync = False
                 self._plugin.resynchronize()
 
     async def _look_for_koordlet(self) -> None:
@@ -258,6 +255,12 @@ class Loops:
             )
         else:
             log.info("the koordlet has gone")
-            self._plugin.resynchronize()  # To learn what it has left in the runtime.
+            self._wants_sync = True  # To learn what it has left in the runtime.
         self._state.koordlet_runs = runs
         self._state.changed.set()
+
+
+async def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while condition() and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(SHORTEST_GAP_SECONDS)

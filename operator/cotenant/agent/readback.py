@@ -15,6 +15,7 @@ from cotenant.api.memory_policy import parse_policy
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
 from cotenant.linux.kernel_settings import KernelSettings
+from cotenant.linux.layout import outer_cgroup
 from cotenant.policy.node import numa, reasons
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.plan import Context, plan_tiers
@@ -47,17 +48,26 @@ class Readback:
         found = []
         for setting in reasons.pod_settings(facts, planned.plan, context):
             cgroup = cgroups.get(setting.owner)
-            if cgroup is None:
+            if setting.name in facts.ignored_annotations:
+                found.append(replace(setting, state=State.UNSUPPORTED))
+            elif cgroup is None:
                 found.append(replace(setting, state=_without_cgroup(setting, planned)))
             elif setting.name == reasons.CORE_SCHED_GROUP:
                 found.append(self._cookie(setting, cgroup, str(planned.plan.core_sched_group)))
             elif setting.name == reasons.MEMORY_POLICY:
                 found.append(self._memory_policy(setting, cgroup, facts))
             else:
-                row, target = self._file(setting, cgroup), targets[setting.owner]
+                target = targets[setting.owner]
+                setting = replace(setting, wanted=target.values.get(setting.name, setting.wanted))
+                row = _worst([self._file(setting, each) for each in self._cgroups.levels(cgroup)])
                 if row.actual is None or not self._rounds.enforcer.leaves_alone(target, row.name, row.actual):
                     found.append(row)
-        adjusted = [each for pair in cgroups.items() for each in self._adjusted(*pair, facts, context)]
+        adjusted = [
+            each
+            for owner, cgroup in cgroups.items()
+            for level in self._cgroups.levels(cgroup)
+            for each in self._adjusted(owner, level, facts, context)
+        ]
         # A value of suppression or burst lies over the planned one.
         rows = {(each.owner, each.name): each for each in (*found, *adjusted)}
         owners = list(dict.fromkeys((facts.key, *(owner for owner, _ in rows))))
@@ -83,7 +93,7 @@ class Readback:
         if name not in kernel.files:
             emulated = name in _WATERMARKS and kernel.can_reclaim
             return replace(setting, state=State.EMULATED if emulated else State.UNSUPPORTED)
-        if name == files.MEMORY_HIGH and cgroup in self._journal.record.released:
+        if name == files.MEMORY_HIGH and outer_cgroup(cgroup) in self._journal.record.released:
             setting = replace(setting, wanted=files.UNLIMITED, rule="released after a stall")
         return self._read(setting, cgroup, self._cgroups.readings(name, setting.wanted))
 
@@ -130,6 +140,11 @@ class Readback:
         except InvalidField:
             holds = False
         return replace(setting, actual=shown, state=_compared(holds))
+
+
+def _worst(levels: Sequence[Setting]) -> Setting:
+    """Of a container's cgroups, show one that lacks the value, or else the one with the tasks."""
+    return next((each for each in reversed(levels) if each.state != State.IN_EFFECT), levels[-1])
 
 
 def _compared(same: bool) -> State:

@@ -6,7 +6,7 @@ import time
 
 from cotenant.agent import runtime_values
 from cotenant.agent.cookies import Cookies
-from cotenant.agent.enforcer import Enforcer
+from cotenant.agent.enforcer import Enforcer, journaled_cgroups
 from cotenant.agent.host import Host
 from cotenant.agent.protection.rounds import ProtectionRounds
 from cotenant.agent.slices import Slices
@@ -55,15 +55,16 @@ async def restore(host: Host) -> str:
 
 
 async def _undo(host: Host, cgroups: Cgroups, journal: Journal) -> list[str]:
-    # Suppression and burst lie on top. Then goes the runtime, so that the files have the last word.
+    # Suppression and burst lie on top. The files go before the runtime, which knows nothing of a container's
+    # parents: cgroup v1 would refuse it a quota that the pod does not have yet.
     problems = ProtectionRounds(host, cgroups, journal, ()).undo()
-    problems += await _undo_in_runtime(host, cgroups, journal)
     enforcer = Enforcer(cgroups, journal)
-    enforcer.retarget([], may_undo=list(journal.record.files))
+    enforcer.retarget([], may_undo=journaled_cgroups(journal.record))
     enforcer.enforce(time.monotonic())
     problems += [
         f"the kernel refuses {name} of {cgroup}: {why}" for (cgroup, name), why in enforcer.refused.items()
     ]
+    problems += await _undo_in_runtime(host, cgroups, journal)
     slices = Slices(host.systemd_socket, cgroups, journal)
     slices.follow(time.monotonic())
     if slices.problem:
@@ -79,19 +80,17 @@ async def _undo(host: Host, cgroups: Cgroups, journal: Journal) -> list[str]:
 
 
 async def _undo_in_runtime(host: Host, cgroups: Cgroups, journal: Journal) -> list[str]:
-    updates = [each for each in runtime_values.undoing_updates(journal.record) if cgroups.exists(each.cgroup)]
     deadline = time.monotonic() + RUNTIME_PATIENCE_SECONDS
-    while updates:
+    while True:
         try:
-            await runtime_values.deliver(host.nri_socket, journal, updates[: runtime_values.BATCH_CONTAINERS])
+            await runtime_values.undo(host.nri_socket, journal, cgroups)
         except CONNECTION_ERRORS as error:
             if time.monotonic() >= deadline:
+                count = len(runtime_values.undoing_updates(journal.record, cgroups.exists))
                 return [
-                    f"the runtime may write our values to {len(updates)} containers again, as {describe(error)}; "
-                    "repeat this when NRI is back, or restart those containers"
+                    f"the runtime may write our values to {count} containers again, as {describe(error)}; "
+                    "repeat this later, or restart those containers"
                 ]
             await asyncio.sleep(0.5)
         else:
-            del updates[: runtime_values.BATCH_CONTAINERS]
-            deadline = time.monotonic() + RUNTIME_PATIENCE_SECONDS
-    return []
+            return []

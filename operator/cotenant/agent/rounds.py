@@ -13,11 +13,13 @@ from cotenant.agent.inventory import Pod
 from cotenant.agent.memory_policies import MemoryPolicies
 from cotenant.agent.pressure import StallWatch
 from cotenant.agent.reclaimer import Reclaimer, Wish
+from cotenant.agent.runtime_values import unknown_to_runtime
 from cotenant.agent.slices import Slices
 from cotenant.agent.targets import Planned, Planner, holding, node_targets
 from cotenant.api import cgroup_files as files
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
+from cotenant.linux.layout import outer_cgroup
 from cotenant.linux.memory import Memory
 from cotenant.policy.node import notices
 from cotenant.policy.node.limits import is_batch
@@ -112,8 +114,14 @@ class Rounds:
             released=bool(self._journal.record.released),
             policy_not_applied=notices.POLICY_NOT_APPLIED in reasons,
             kata_not_sized=notices.KATA_NOT_SIZED in reasons,
+            systemd_problem=self._slices.problem,
+            systemd_forgot=self._slices.forgotten,
         )
         return Outcome(planned=self._planned, usage=self._usage, findings=findings, notices=self._notices)
+
+    def arrive(self) -> None:
+        if not self.kernel.core_sched_errno:
+            self.cookies.adopt()
 
     def leave(self) -> None:
         """A kubelet cannot restart under an idle tier, and with no agent nothing could switch that off."""
@@ -129,13 +137,16 @@ class Rounds:
         if not situation.complete:
             with self._journal.view() as record:
                 targets, groups = holding(targets, record), groups | record.cookies
-        self.enforcer.retarget(targets, may_undo=journaled.cgroups)
+        self._learn_weight()
+        levels = {each.cgroup: each for each in targets}
+        levels |= {inner.cgroup: inner for each in targets for inner in each.on_each_level(self._cgroups)[1:]}
+        self.enforcer.retarget(levels.values(), may_undo=journaled.cgroups)
         if groups != self._groups:
             self._groups, self._rescan_due = groups, -math.inf
         highs = {
             each.cgroup: each.values[files.MEMORY_HIGH]
             for each in targets
-            if files.MEMORY_HIGH in each.values
+            if files.MEMORY_HIGH in each.values and each.cgroup == outer_cgroup(each.cgroup)
         }
         self._stalls.watch({cgroup: int(high) for cgroup, high in highs.items() if high != files.UNLIMITED})
         self._usage = Usage(
@@ -144,6 +155,7 @@ class Rounds:
             kata_handlers=frozenset(
                 filter(None, (e.plan.kata_handler for e in planned if is_batch(e.pod.facts)))
             ),
+            ignored_annotations=frozenset(key for e in planned for key in e.pod.facts.ignored_annotations),
         )
         self.reclaimer.wishes = self._wishes() if situation.acting else {}
         self._notices = frozenset()
@@ -153,6 +165,17 @@ class Rounds:
             if not released <= highs.keys():
                 with self._journal.edit() as record:
                     record.released.intersection_update(highs)
+
+    def _learn_weight(self) -> None:
+        """Any container whose shares the runtime has told shows its formula."""
+        for container in (container for each in self._planned for container in each.pod.containers):
+            if self._cgroups.knows_weight or self.kernel.cgroup_version == 1:
+                return
+            shares = (container.resources or {}).get(files.CPU_SHARES, files.INITIAL[files.CPU_SHARES])
+            if shares != files.INITIAL[files.CPU_SHARES]:
+                self._cgroups.learn_weight(
+                    shares, self._cgroups.read(container.cgroup, files.CPU_SHARES) or ""
+                )
 
     def _wishes(self) -> dict[str, Wish]:
         wishes: dict[str, Wish] = {}
@@ -179,6 +202,13 @@ class Rounds:
         for each in self._planned:
             pod = each.pod
             found.update(notices.pod_notices(pod.facts, each.plan, pod.sandbox_size))
+            found.update(
+                notices.guest_not_sized(pod.facts, container.name)
+                for container, target in each.containers
+                if each.plan.kata_handler
+                and container.resources is not None
+                and unknown_to_runtime(target, self.kernel.cgroup_version, container.resources)
+            )
             found.update(
                 notices.throttle_released(pod.facts, c.name) for c in pod.containers if c.cgroup in released
             )

@@ -1,35 +1,21 @@
-"""Keeps the runtime's own record of each container in step with its files.
+"""The runtime's own record of each container, which can lag behind its files.
 
-The runtime, and systemd behind it, write what they hold whenever they like. A value that only the file
-has would be lost then, and one that was undone only in the file would come back.
+The runtime is told our values when it creates a container, and whenever the kubelet updates one. To tell it at
+any other time would hold up other containers. In between it, or systemd behind it, can write an older value of
+ours again, which the next round puts right.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from cotenant.agent.enforcer import Target
-from cotenant.agent.inventory import Pod
-from cotenant.agent.targets import Planned
+from cotenant.agent.inventory import Pod, PodContainer
 from cotenant.api import cgroup_files as files
-from cotenant.api.journal import ContainerChanges, Record, RuntimeChange
+from cotenant.api.journal import Record, RuntimeChange
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
 from cotenant.nri import plugin
 from cotenant.nri.model import Resources
-
-# The runtime starts no container while it works through a batch.
-BATCH_CONTAINERS = 16
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Update:
-    pod_uid: str
-    container_id: str
-    cgroup: str
-    changes: Mapping[str, RuntimeChange]
-    """What to have in the journal afterwards."""
-    values: Resources
 
 
 def for_runtime(target: Target, cgroup_version: int, held: Resources) -> dict[str, str]:
@@ -41,37 +27,38 @@ def for_runtime(target: Target, cgroup_version: int, held: Resources) -> dict[st
     }
 
 
-def pending_updates(pods: Iterable[Planned], record: Record, cgroup_version: int) -> Iterator[Update]:
-    for planned in pods:
-        for container, target in planned.containers:
-            if container.resources is None:
-                continue
-            told = record.runtime[container.id].files if container.id in record.runtime else {}
-            held = {name: files.INITIAL[name] for name in files.LIMITS} | dict(container.resources)
+def unknown_to_runtime(target: Target, cgroup_version: int, held: Resources) -> dict[str, str]:
+    """Return our values that a runtime lacks, if it holds `held`."""
+    ours = for_runtime(target, cgroup_version, held)
+    return {name: value for name, value in ours.items() if value != held.get(name, files.INITIAL[name])}
+
+
+def catching_up(
+    container: PodContainer, target: Target, record: Record, cgroup_version: int, *, may_undo: bool
+) -> dict[str, RuntimeChange]:
+    """Return what to tell the runtime so that it holds what the container's files do."""
+    told = _told(record, container.id)
+    held = files.INITIAL | dict(container.resources or {})
+    in_files = record.files.get(container.cgroup, {})
+    changes = {}
+    for name, value in for_runtime(target, cgroup_version, held).items():
+        # Only once a round has noted what the file held before.
+        is_in_file = name in in_files and in_files[name].value == value
+        if is_in_file and value != (told[name].value if name in told else held[name]):
             # Older runtimes do not show what they hold by file name, but the file did before we wrote it.
-            in_files = record.files.get(container.cgroup, {})
-            before = held | {
-                name: change.original for name, change in in_files.items() if name in files.UNIFIED
-            }
-            changes = {}
-            for name, value in for_runtime(target, cgroup_version, held).items():
-                if name in told or held.get(name) != value:
-                    original = told[name].original if name in told else before.get(name, files.INITIAL[name])
-                    # Taking a limit from a container in a VM would shrink the VM under it.
-                    original = value if planned.plan.kata_handler else target.originals.get(name, original)
-                    changes[name] = RuntimeChange(original, value)
-            values = {name: change.original for name, change in told.items() if name not in changes}
-            values |= {
-                name: str(change.value) for name, change in changes.items() if change != told.get(name)
-            }
-            if values:
-                yield Update(
-                    pod_uid=planned.pod.facts.uid,
-                    container_id=container.id,
-                    cgroup=container.cgroup,
-                    changes=changes,
-                    values=values,
-                )
+            before = in_files[name].original if name in files.UNIFIED else held[name]
+            original = target.originals.get(name, told[name].original if name in told else before)
+            changes[name] = RuntimeChange(original, value)
+    for name, original in _undoing(told).items():
+        if may_undo and name not in target.values:
+            changes[name] = RuntimeChange(original, original)
+    return changes
+
+
+def given_back(record: Record, container_id: str, kubelets: Resources) -> dict[str, RuntimeChange]:
+    """Return the journal's entries for values of ours that the kubelet's have replaced."""
+    told = _told(record, container_id)
+    return {name: RuntimeChange(value, value) for name, value in kubelets.items() if name in told}
 
 
 def forget_ended(journal: Journal, pods: Iterable[Pod], cgroups: Cgroups) -> None:
@@ -82,38 +69,25 @@ def forget_ended(journal: Journal, pods: Iterable[Pod], cgroups: Cgroups) -> Non
                 del record.runtime[container_id]
 
 
-def undoing_updates(record: Record) -> list[Update]:
-    return [
-        Update(pod_uid="", container_id=container_id, cgroup=told.cgroup, changes={}, values=values)
+def undoing_updates(record: Record, exists: Callable[[str], bool]) -> dict[str, Resources]:
+    return {
+        container_id: values
         for container_id, told in record.runtime.items()
-        if (values := {name: c.original for name, c in told.files.items() if c.value != c.original})
-    ]
-
-
-async def deliver(socket: Path, journal: Journal, updates: Collection[Update]) -> None:
-    """Raise one of plugin.CONNECTION_ERRORS, which leaves the updates pending."""
-    at_departure = {}
-    with journal.edit() as record:
-        for update in updates:
-            told = record.runtime.setdefault(update.container_id, ContainerChanges(update.cgroup)).files
-            for name, value in update.values.items():
-                known = update.changes.get(name) or told.get(name)
-                told[name] = RuntimeChange(known.original if known else value, None)
-            at_departure[update.container_id] = dict(told)
-    await plugin.deliver(socket, {update.container_id: update.values for update in updates})
-    with journal.edit() as record:
-        for update in updates:
-            now = record.runtime.pop(update.container_id, ContainerChanges(update.cgroup)).files
-            if settled := _after_delivery(update, at_departure[update.container_id], now):
-                record.runtime[update.container_id] = ContainerChanges(update.cgroup, settled)
-
-
-def _after_delivery(
-    update: Update, at_departure: Mapping[str, RuntimeChange], now: Mapping[str, RuntimeChange]
-) -> dict[str, RuntimeChange]:
-    """Keep what a kubelet's update brought meanwhile. Where both set a value, either may have come last."""
-    return dict(update.changes) | {
-        name: RuntimeChange(change.original, None) if name in update.values else change
-        for name, change in now.items()
-        if change != at_departure.get(name)
+        if (values := _undoing(told.files)) and exists(told.cgroup)
     }
+
+
+async def undo(socket: Path, journal: Journal, cgroups: Cgroups) -> None:
+    """Raise one of plugin.CONNECTION_ERRORS, which leaves the journal as it is."""
+    if updates := undoing_updates(journal.record, cgroups.exists):
+        await plugin.deliver(socket, updates, lambda: any(map(cgroups.exists, journal.record.stopping)))
+    with journal.edit() as record:
+        record.runtime.clear()
+
+
+def _told(record: Record, container_id: str) -> Mapping[str, RuntimeChange]:
+    return record.runtime[container_id].files if container_id in record.runtime else {}
+
+
+def _undoing(told: Mapping[str, RuntimeChange]) -> dict[str, str]:
+    return {name: change.original for name, change in told.items() if change.value != change.original}

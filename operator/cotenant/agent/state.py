@@ -5,6 +5,7 @@ import logging
 import time
 from dataclasses import replace
 
+from cotenant.agent.enforcer import journaled_cgroups
 from cotenant.agent.inventory import Inventory
 from cotenant.agent.memory_policies import MemoryPolicies
 from cotenant.agent.rounds import Journaled, Situation
@@ -12,6 +13,7 @@ from cotenant.api.objects import Object
 from cotenant.linux.journal import Journal
 from cotenant.linux.layout import Layout
 from cotenant.nri.model import Runtime
+from cotenant.nri.plugin import WAITING_FOR_STOP
 from cotenant.policy.node.facts import NodeFacts
 from cotenant.policy.node.plan import Choices, Context
 from cotenant.policy.node.settings import read_settings
@@ -31,7 +33,7 @@ class State:
         observe_only: bool,
     ) -> None:
         self.changed = asyncio.Event()
-        self.inventory = Inventory(layout, self.changed.set)
+        self.inventory = Inventory(layout, self.changed.set, journal.record.static_pods)
         self.context = Context(read_settings(journal.record.settings), NodeFacts(), choices)
         self.generation = 0
         self.observe_only = observe_only
@@ -49,7 +51,8 @@ class State:
 
     @property
     def link(self) -> Link:
-        return self._policies.link(self.runtime, self.nri_problem)
+        link = self._policies.link(self.runtime, self.nri_problem)
+        return replace(link, waits_for_stop=self.nri_problem == WAITING_FOR_STOP)
 
     def snapshot(self) -> tuple[Situation, Journaled]:
         pods = self.inventory.pods()
@@ -58,8 +61,15 @@ class State:
         )
         with self._journal.view() as record:
             return situation, Journaled(
-                cgroups=frozenset(record.files), cookie_pods=frozenset(record.cookies)
+                cgroups=journaled_cgroups(record), cookie_pods=frozenset(record.cookies)
             )
+
+    def note_for_successor(self) -> None:
+        """Journal what the next agent, or a restore, cannot find out while it has to keep off the runtime."""
+        record, known = self._journal.record, (self.inventory.static_pods(), self.inventory.stopping())
+        if known != (record.static_pods, record.stopping):
+            with self._journal.edit():
+                record.static_pods, record.stopping = known
 
     def set_spec(self, spec: Object, generation: int) -> None:
         self.generation = generation

@@ -65,6 +65,9 @@ def plan_targets(
         # v1 refuses a child more quota than its parent has. Under a normalized pod, a container that is
         # created while the agent is away could not start.
         del values[files.CPU_MAX]
+    elif kernel.cgroup_version == 1 and files.CPU_MAX in values:
+        # Nor could one whose quota the runtime has rounded up.
+        values[files.CPU_MAX] = files.rounded_cpu_max(values[files.CPU_MAX])
     whole = Target(
         cgroup=pod.cgroup,
         owner=pod.facts.key,
@@ -121,8 +124,11 @@ def node_targets(pods: Sequence[Planned], context: Context, layout: Layout, kern
 def holding(targets: Sequence[Target], record: Record) -> list[Target]:
     """Let the journal's values stand, for a plan that was made without the API server."""
     merged = {target.cgroup: target for target in targets}
+    containers = {each.cgroup for each in record.runtime.values()}
     for cgroup, changes in record.files.items():
-        target = merged.get(cgroup) or Target(cgroup=cgroup, owner=cgroup, values={})
+        target = merged.get(cgroup) or Target(
+            cgroup=cgroup, owner=cgroup, values={}, is_container=cgroup in containers
+        )
         merged[cgroup] = replace(
             target, values={**target.values, **{name: c.value for name, c in changes.items()}}
         )

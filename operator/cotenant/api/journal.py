@@ -24,7 +24,7 @@ class FileChange(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"
 class RuntimeChange(msgspec.Struct, frozen=True):
     original: str
     value: str | None
-    """None while an update is on its way, when the runtime may hold either."""
+    """None where an update was cut short, and the runtime may hold either."""
 
 
 class ContainerChanges(msgspec.Struct):
@@ -59,6 +59,10 @@ class Record(msgspec.Struct, rename="camel"):
     """By cgroup and file: the values of suppression and burst, as the kernel spells them. They lie over `files`."""
     system: dict[str, FileChange] = {}
     """By node-wide kernel setting."""
+    static_pods: dict[str, str] = {}
+    """The `NAMESPACE/NAME` of each static pod that the runtime has shown, by UID."""
+    stopping: list[str] = []
+    """The cgroups of containers that were last seen stopping, for a restore, which has no API server to ask."""
     settings: Object = {}
     """The NodeSLO spec last seen, for a start while the API server or the NodeSLO is away."""
 

@@ -78,6 +78,7 @@ class Cgroups:
     def __init__(self, mount: Path, layout: Layout) -> None:
         self.layout = layout
         self._mount = str(mount)
+        self.knows_weight = False
         self._container_weight: Callable[[int], int] = linear_weight
 
     def path(self, cgroup: str, name: str) -> str:
@@ -128,8 +129,8 @@ class Cgroups:
     def learn_weight(self, shares: str, weight: str) -> None:
         """Note which formula the runtime has used, since weights rank a container against its siblings."""
         fitting = [each for each in (linear_weight, quadratic_weight) if str(each(int(shares))) == weight]
-        if len(fitting) == 1:
-            self._container_weight = fitting[0]
+        if len(fitting) == 1 and not self.knows_weight:
+            self._container_weight, self.knows_weight = fitting[0], True
 
     def read(self, cgroup: str, name: str) -> str | None:
         return read(self.path(cgroup, name))

@@ -144,6 +144,7 @@ class Journal:
 
 
 def _take_in(record: Record, handover: Handover) -> None:
-    record.files.setdefault(handover.cgroup, {}).update(handover.files)
+    if handover.files:
+        record.files.setdefault(handover.cgroup, {}).update(handover.files)
     told = record.runtime.setdefault(handover.container_id, ContainerChanges(handover.cgroup))
     told.files.update(handover.runtime)

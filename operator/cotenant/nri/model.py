@@ -19,6 +19,8 @@ class Runtime:
     name: str
     version: str
     nri_version: str  # Empty before NRI 0.12.
+    syncs_alone: bool = False
+    """From NRI 0.8 a new plugin's sync waits for every call of the kubelet, and later calls wait for the sync."""
 
     @property
     def takes_memory_policy(self) -> bool:

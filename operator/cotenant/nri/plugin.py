@@ -1,4 +1,10 @@
-"""An NRI plugin: it registers, answers the runtime's calls, and connects again for ever."""
+"""An NRI plugin: it registers, answers the runtime's calls, and connects again for ever.
+
+It never asks the runtime to change a running container. The call for that, UpdateContainers, can deadlock
+containerd (its issue 13733), and updates that come with a reply are made under the lock that every start needs.
+A registration is no way round: it waits for each container that is stopping, through its whole grace period, and
+all starts and stops wait behind it (issue 14083). Hanging up does not end that wait.
+"""
 
 import asyncio
 import contextlib
@@ -26,11 +32,22 @@ SYNC_DEADLINE_SECONDS = 120.0
 FIRST_RETRY_SECONDS = 0.05
 LAST_RETRY_SECONDS = 1.0  # Containers that start before we are back go unadjusted, so the wait stays short.
 
-_SHARE_OF_DEADLINE = 0.75  # A late reply costs the connection, so a slow kernel is not waited for.
+STOP_POLL_SECONDS = 0.25
+WAITING_FOR_STOP = (
+    "a container is stopping, and to register meanwhile would hold up every other start and stop"
+)
+
+# The runtime starts and stops nothing else during a call, so a slow kernel is not waited for: 250 ms by default.
+_SHARE_OF_DEADLINE = 1 / 8
 _INVALID_ARGUMENT = 3
 _UNIMPLEMENTED = 12
 
-CONNECTION_ERRORS = (OSError, EOFError, ProtocolError, DecodeError)
+
+class Deferred(Exception):
+    """We have hung up on the runtime before it took its lock for our sync."""
+
+
+CONNECTION_ERRORS = (OSError, EOFError, ProtocolError, DecodeError, Deferred)
 
 
 class Refusal(Exception):
@@ -59,9 +76,14 @@ class Handler(Protocol):
 
 
 class Plugin:
-    def __init__(self, socket: Path, handler: Handler) -> None:
+    """`any_stopping` says whether the runtime may be waiting for a container to stop."""
+
+    def __init__(
+        self, socket: Path, handler: Handler, any_stopping: Callable[[], bool] = lambda: False
+    ) -> None:
         self._socket = socket
         self._handler = handler
+        self._any_stopping = any_stopping
         self._channel: Channel | None = None
 
     async def run(self) -> NoReturn:
@@ -70,7 +92,9 @@ class Plugin:
             try:
                 async with _connect(self._socket) as channel:
                     self._channel = channel
-                    state = await _handshake(channel, NAME, list(Event), self._handler.keeps, updates={})
+                    state = await _handshake(
+                        channel, NAME, list(Event), self._handler.keeps, self._any_stopping, updates={}
+                    )
                     self._handler.synchronize(*state)
                     del state
                     connected_at = time.monotonic()
@@ -80,6 +104,11 @@ class Plugin:
                     finally:
                         if time.monotonic() - connected_at > LAST_RETRY_SECONDS:
                             delay = FIRST_RETRY_SECONDS
+            except Deferred:
+                self._handler.disconnected(WAITING_FOR_STOP)
+                while self._any_stopping():  # noqa: ASYNC110
+                    await asyncio.sleep(STOP_POLL_SECONDS)
+                delay = FIRST_RETRY_SECONDS
             except CONNECTION_ERRORS as error:
                 self._handler.disconnected(describe(error))
             await asyncio.sleep(delay)
@@ -127,12 +156,12 @@ class Plugin:
         return None
 
 
-async def deliver(socket: Path, updates: Mapping[str, Resources]) -> None:
+async def deliver(
+    socket: Path, updates: Mapping[str, Resources], any_stopping: Callable[[], bool] = lambda: False
+) -> None:
     """Have the runtime take new values for running containers, by id, and return once it has tried them all.
 
-    NRI has a call for this, UpdateContainers, but it takes containerd's two locks in the other order than a
-    container's start does, which deadlocks containerd (its issue 13733). Updates in the reply to a sync are
-    safe, so a second plugin connects only to give that reply.
+    They go in the reply to a sync, and the runtime starts nothing meanwhile: this is for the last undoing only.
     """
     events = [Event.RemovePodSandbox]  # No event at all would mean every event.
 
@@ -145,12 +174,13 @@ async def deliver(socket: Path, updates: Mapping[str, Resources]) -> None:
                 await _answer(channel, await channel.receive(), nothing)
 
     async with _connect(socket) as first:
-        await _handshake(first, COURIER_NAME, events, None, updates=updates)
+        await _handshake(first, COURIER_NAME, events, None, any_stopping, updates=updates)
         acknowledging = asyncio.create_task(acknowledge(first))
         try:
-            # The runtime takes plugins one at a time: it turns to this one when it is done with the updates.
-            async with _connect(socket) as second:
-                await _handshake(second, COURIER_NAME, events, None, updates={})
+            # The runtime takes plugins one at a time, so it answers this one when it is done with the updates.
+            async with _connect(socket) as second, asyncio.timeout(SYNC_DEADLINE_SECONDS):
+                await _register(second, COURIER_NAME)
+                await second.receive()
         finally:
             acknowledging.cancel()
 
@@ -179,6 +209,7 @@ async def _handshake(
     name: str,
     events: Sequence[Event],
     keeps: Callable[[str], bool] | None,
+    any_stopping: Callable[[], bool],
     *,
     updates: Mapping[str, Resources],
 ) -> tuple[Runtime, list[Sandbox], list[Container]]:
@@ -192,7 +223,11 @@ async def _handshake(
         nonlocal runtime, synchronized
         if method == "Configure":
             told = messages.ConfigureRequest.FromString(payload)
-            runtime = Runtime(told.runtime_name, told.runtime_version, told.nri_version)
+            runtime = Runtime(
+                told.runtime_name, told.runtime_version, told.nri_version, told.request_timeout > 0
+            )
+            if runtime.syncs_alone and any_stopping():
+                raise Deferred(WAITING_FOR_STOP)
             return messages.ConfigureResponse(events=sum(1 << (event - 1) for event in events))
         if method != "Synchronize":
             raise NotImplementedError(method)
@@ -207,13 +242,17 @@ async def _handshake(
             update=[model.write_update(*update) for update in updates.items()]
         )
 
-    registration = messages.RegisterPluginRequest(plugin_name=name, plugin_idx=INDEX).SerializeToString()
-    request = messages.Request(service=RUNTIME_SERVICE, method="RegisterPlugin", payload=registration)
     async with asyncio.timeout(SYNC_DEADLINE_SECONDS):
-        await channel.send(Frame(PLUGIN_CALLS, 1, REQUEST, request.SerializeToString()))
+        await _register(channel, name)
         while not synchronized:
             await _answer(channel, await channel.receive(), call)
     return runtime, sandboxes, containers
+
+
+async def _register(channel: Channel, name: str) -> None:
+    registration = messages.RegisterPluginRequest(plugin_name=name, plugin_idx=INDEX).SerializeToString()
+    request = messages.Request(service=RUNTIME_SERVICE, method="RegisterPlugin", payload=registration)
+    await channel.send(Frame(PLUGIN_CALLS, 1, REQUEST, request.SerializeToString()))
 
 
 async def _answer(channel: Channel, frame: Frame, call: Callable[[str, bytes], Awaitable[Any]]) -> None:

@@ -45,6 +45,7 @@ _SCHEMA: Schema = {
     "ConfigureRequest": {
         "runtime_name": (2, "string"),
         "runtime_version": (3, "string"),
+        "request_timeout": (5, "int64"),
         "nri_version": (6, "string"),
     },
     "ConfigureResponse": {"events": (2, "int32")},
