@@ -84,6 +84,8 @@ def guest_figures(spec: BatchSpec) -> BatchFigures:
     totals, whole = _totals(shares), pod_figures(spec)
 
     def limit(figure: Callable[[BatchFigures], int | None]) -> int | None:
+        if not any(each.lent and figure(each.lent) for each in shares):
+            return None  # The runtime's own sum of the ordinary limits is right.
         is_open = any(each.lent and not figure(each.figures) for each in shares)
         is_lasting = any(each.kind != "init" and figure(each.figures) for each in shares)
         return figure(whole) or (figure(totals) if is_lasting and not is_open else None)
