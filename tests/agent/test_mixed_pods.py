@@ -12,9 +12,11 @@ from cotenant.api.cgroup_files import INITIAL, LIMITS
 from cotenant.api.ignored_annotations import IGNORED_ANNOTATIONS
 from cotenant.cli.explain import app
 from cotenant.linux.cgroups import size
+from cotenant.policy.admission import prepare_pod
 from cotenant.policy.node.facts import TIER_OF_CLASS, NodeFacts, pod_facts, sandbox_facts
 from cotenant.policy.node.plan import Choices, Context, plan_pod
 from cotenant.policy.node.settings import read_settings
+from cotenant.policy.profiles import apply_profiles, read_profile
 from tests.support.agents import BATCH_LIMITS, GIB, batch_pod, service_pod
 
 BATCH = {"kubernetes.io/batch-cpu": "1000", "kubernetes.io/batch-memory": "256Mi"}
@@ -85,6 +87,29 @@ def test_mid_limits_are_in_place_before_the_start_with_any_label(make_rig, label
     assert rig.host.values(running.cgroup, *BATCH_LIMITS) == ("79", "200000 100000", str(GIB))
     assert rig.round() == []
     assert rig.explain("job")["job/main", "memory.max"].rule == "the mid-memory limit"
+
+
+@pytest.mark.parametrize(
+    ("priority", "containers", "of_pod"),
+    [
+        ("koord-mid", {"containers": [container("main", NATIVE)]}, ("2048", "200000 100000", str(GIB))),
+        (
+            "koord-batch",
+            {
+                "initContainers": [container("setup", {"cpu": "50m", "memory": "32Mi"})],
+                "containers": [{"name": "main"}],
+            },
+            ("51", "max 100000", "max"),
+        ),
+    ],
+)
+def test_a_pod_under_a_profile_has_the_limits_that_it_had_without(priority, containers, of_pod):
+    spec = {"priorityClassName": priority, "qosClass": "BE" if priority == "koord-batch" else "LS"}
+    profile = read_profile({"metadata": {"name": "p"}, "spec": spec})
+    classes = {"koord-mid": {"value": 7000}, "koord-batch": {"value": 5000}}
+    pod = prepare_pod(apply_profiles(service_pod("job", **containers), [profile], classes).pod).pod
+    for plan in plans(pod):
+        assert (plan.tier, limits_of(plan.pod.values)) == ("besteffort", of_pod)
 
 
 def test_mid_requests_are_not_counted_as_batch_ones():

@@ -8,7 +8,7 @@ from cotenant.api import cgroup_files as files
 from cotenant.api.errors import InvalidField
 from cotenant.api.manifests import Manifest
 from cotenant.api.objects import Object
-from cotenant.cli.explain_sums import print_sums, sums_as_json
+from cotenant.cli.explain_sums import age_warnings, print_sums, sums_as_json
 from cotenant.cli.explain_table import print_settings
 from cotenant.cli.output import Format, fail, print_json, print_line, warn
 from cotenant.policy.node.offline import InvalidFiles, OfflineNode, plan_files
@@ -20,7 +20,7 @@ def explain_files(manifests: Sequence[Manifest], choices: Choices, output: Forma
         node = plan_files(manifests, choices)
     except (InvalidFiles, InvalidField) as error:
         fail(error)
-    warnings = list(node.warnings)
+    warnings = [*node.warnings, *age_warnings(manifests, node)]
     if any(files.CPU_IDLE in values for values in node.tiers.values()):
         warnings.append("cpu.idle is set only where the chart value agent.allowCpuIdle is true")
     for warning in warnings:
