@@ -6,10 +6,10 @@ from cotenant.policy.member_overview import overview
 NOW = 1_800_000_000
 
 
-def cluster(name, *, age=5, stale=False, **more):
+def cluster(name, *, age=5, stale=False, reason=None, **more):
     conditions = [
         {"type": "Ready", "status": "True"},
-        {"type": "Stale", "status": str(stale), "message": "it does not answer"},
+        {"type": "Stale", "status": str(stale), "reason": reason, "message": "it does not answer"},
         *({"type": kind, "status": "True", "message": message} for kind, message in more.items()),
     ]
     status = {
@@ -54,6 +54,13 @@ def test_the_total_adds_up_the_current_members_and_names_the_others():
             {"age": 61, "stale": True}, "Unknown", False, "it does not answer", id="Ready is left over"
         ),
         pytest.param({"age": 61}, "Unknown", False, "its figures are 61s old", id="nobody renews them"),
+        pytest.param(
+            {"age": 61, "stale": True, "reason": "Syncing"},
+            "True",
+            False,
+            "it does not answer",
+            id="a long list",
+        ),
         pytest.param({"stale": True}, "True", False, "it does not answer", id="stale before Ready flips"),
         pytest.param({"Incomplete": "1 is left out"}, "True", True, "1 is left out", id="a gap is told"),
     ],

@@ -62,6 +62,11 @@ def status_after(timeline):
         pytest.param(
             [(0, HEALTHY), (1, DOWN), (20, SYNCING), (31, DOWN)], "False", "True", id="syncing is no recovery"
         ),
+        pytest.param(
+            [(0, HEALTHY), (1, SYNCING), (300, SYNCING)], "True", "True", id="a long list is no failure"
+        ),
+        pytest.param([(0, HEALTHY), (1, SYNCING), (301, SYNCING)], "Unknown", "True", id="for 5 minutes"),
+        pytest.param([(0, HEALTHY), (1, SYNCING), (99, DOWN)], "True", "True", id="a blip during it is held"),
         pytest.param([(0, REFUSED), (1, SYNCING), (2, HEALTHY)], "True", "False", id="a mended one is not"),
         pytest.param(
             [(0, DOWN), (5, NEW_KUBECONFIG), (6, HEALTHY)], "True", "False", id="a repair is not held"

@@ -10,6 +10,7 @@ from cotenant.api.objects import Object
 from cotenant.api.quantity import parse_quantity
 from cotenant.api.wording import age
 from cotenant.policy.member_identity import twins
+from cotenant.policy.member_status import SYNC_HOLD_SECONDS, Reason
 
 # Twice what the fleet promises. Nobody marks figures stale while the fleet is dead or cut off from the hub.
 CURRENT_SECONDS = 60
@@ -78,8 +79,9 @@ def _member(name: str, status: Object, now: float) -> Object:
     untimely = _untimely(seconds)
     is_stale = stale.get("status") == "True"
     problem = (stale.get("message") or "it is marked stale") if is_stale else untimely
-    # A fleet that ran would have renewed the figures, or ended Ready, by now.
-    if seconds is None or not untimely or (is_stale and ready.get("status") != "True"):
+    # Otherwise a fleet that ran would have renewed the figures, or ended Ready, by now.
+    may_sync = stale.get("reason") == Reason.SYNCING and 0 <= (seconds or 0) <= SYNC_HOLD_SECONDS
+    if seconds is None or not untimely or may_sync or (is_stale and ready.get("status") != "True"):
         member["ready"] = ready.get("status", "Unknown")
     return member | {"current": problem is None, "problem": problem or incomplete.get("message")}
 

@@ -10,6 +10,7 @@ from cotenant.api.objects import Object
 from cotenant.policy.summary import MAX_NAMES_SHOWN, Summary
 
 HOLD_SECONDS = 30
+SYNC_HOLD_SECONDS = 300  # After a restart of ours, a healthy member may wait long for its turn to be listed.
 RENEW_SECONDS = 20  # Leaves a slow write room within the promised 30 s.
 
 
@@ -59,6 +60,7 @@ class Hold:
     def __init__(self) -> None:
         self._healthy: bool | None = None
         self._since = 0.0
+        self._failed_at = math.inf  # The first failure since it was last healthy.
         self._repaired_at = -math.inf
 
     def kubeconfig_changed(self, now: float) -> None:
@@ -66,11 +68,15 @@ class Hold:
         self._repaired_at = now
 
     def observe(self, health: Health, now: float) -> bool:
-        # Syncing and failing count as one, or a member that does them by turns would stay Ready for ever.
+        # Syncing is no recovery, or a member that fails and syncs by turns would stay Ready for ever.
         if (healthy := health.ready is True) != self._healthy:
-            self._healthy, self._since = healthy, now
-        repaired = healthy and self._since - self._repaired_at < HOLD_SECONDS
-        return repaired or now - self._since >= HOLD_SECONDS
+            self._healthy, self._since, self._failed_at = healthy, now, math.inf
+        if healthy:
+            return self._since - self._repaired_at < HOLD_SECONDS or now - self._since >= HOLD_SECONDS
+        if health.ready is None:
+            return now - self._since >= SYNC_HOLD_SECONDS
+        self._failed_at = min(self._failed_at, now)
+        return now - self._failed_at >= HOLD_SECONDS
 
 
 def next_status(
