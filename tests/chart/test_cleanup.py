@@ -40,8 +40,9 @@ def test_uninstall_ends_with_a_node_down_names_it_and_the_node_is_restored_when_
     install(member)
     report_features(member, "b")
     member.create(objects.pod("job", nodeName="a", resources={"limits": {keys.BATCH_CPU: "1000"}}))
+    member.create(objects.pod("mid", nodeName="a", resources={"limits": {keys.MID_CPU: "1000"}}))
     member.create(objects.pod("web", nodeName="a"))
-    eventually(lambda: member.get("Pod", "job")["status"]["phase"] == "Running")
+    eventually(lambda: {member.get("Pod", name)["status"]["phase"] for name in ("job", "mid")} == {"Running"})
     nodes.set_ready("b", False)
 
     printed = uninstall(member)
@@ -50,7 +51,7 @@ def test_uninstall_ends_with_a_node_down_names_it_and_the_node_is_restored_when_
     )
     for text in (printed, events):
         assert "node b is not restored: the node is down" in text
-        assert "Cotenant no longer holds back 1 running Batch pod: default/job;" in text
+        assert "Cotenant no longer holds back 2 running Batch pods: default/job, default/mid;" in text
 
     code, report = cleanup(member)
     assert (code, list(report["unrestored"])) == (1, ["b"])

@@ -154,7 +154,7 @@ async def _running_batch_pods(client: Client, nodes: Collection[str]) -> list[st
 
 def _is_batch(pod: Object) -> bool:
     try:
-        return bool(BatchSpec.from_pod(pod).containers)
+        return BatchSpec.from_pod(pod).borrows
     except InvalidField:
         return True  # Its amounts are beyond reason, but it has some.
 
