@@ -61,9 +61,10 @@ class Cluster:
         return [*(informer.run() for informer in self._informers), self._events.run(), self._keep_status()]
 
     def unsynced(self) -> str | None:
+        """Name a kind that has never been listed, or whose copy has been behind for long."""
         waiting = next((informer for informer in self._informers if not informer.synced), None)
         if waiting is None:
-            return None
+            return next(filter(None, (informer.deafness() for informer in self._informers)), None)
         return f"has not listed {waiting.resource.plural} yet" + (
             f": {waiting.error}" if waiting.error else ""
         )

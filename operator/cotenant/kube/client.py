@@ -72,6 +72,13 @@ def as_api_errors(connection: Connection) -> Iterator[None]:
         raise Unreachable(f"the connection to {server()} failed: {cause}") from None
 
 
+async def current_credentials(connection: Connection, *, rejected: bool = False) -> Credentials:
+    try:
+        return await connection.credentials(rejected=rejected)
+    except InvalidField as error:
+        raise Unreachable(f"the credentials could not be renewed: {error}") from None
+
+
 class Client:
     """Use as `async with Client(connection) as client`.
 
@@ -208,7 +215,7 @@ class Client:
         attempt = 0
         while True:
             attempt += 1
-            credentials = await self._credentials()
+            credentials = await current_credentials(self.connection)
             token = credentials.token if url.scheme == "https" else ""  # Like kubectl, never in the clear.
             authorization = {"Authorization": f"Bearer {token}"} if token else {}
             if method != "GET" and self._before_write:
@@ -234,18 +241,12 @@ class Client:
     async def _prepare_retry(self, error: ApiError, sent: Credentials) -> bool:
         """Return whether a refused request is worth sending again now."""
         if error.code == 401:
-            return await self._credentials(rejected=True) != sent
+            return await current_credentials(self.connection, rejected=True) != sent
         pause = error.retry_after_seconds
         if error.code == 429 and pause is not None and pause <= BRIEF_PAUSE_SECONDS:
             await asyncio.sleep(pause)
             return True
         return False
-
-    async def _credentials(self, *, rejected: bool = False) -> Credentials:
-        try:
-            return await self.connection.credentials(rejected=rejected)
-        except InvalidField as error:
-            raise Unreachable(f"the credentials could not be renewed: {error}") from None
 
     async def _write(
         self,

@@ -17,7 +17,7 @@ from typing import NoReturn, TypeVar
 
 from cotenant.kube.client import PAGE_SIZE, Client, Query
 from cotenant.kube.decoder import Decoder, Event, Page
-from cotenant.kube.errors import ApiError, BadResponse, Expired, Unreachable
+from cotenant.kube.errors import ApiError, BadResponse, Expired, NotFound, Unreachable
 from cotenant.kube.gathering import read_gathered
 from cotenant.kube.json_decoder import JsonDecoder
 from cotenant.kube.list_gate import ListGate
@@ -34,8 +34,10 @@ WATCH_GRACE_SECONDS = 10
 MIN_WATCH_SECONDS = 0.5
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 8.0
 TOO_LARGE_PAUSE_SECONDS = 300
+DEAF_SECONDS = 120  # Longer than a restart of an API server.
 MAX_CONTINUE_CHARS = 4096
 MAX_PAGES = 10_000
+MAX_ERROR_EVENTS = 3
 
 R = TypeVar("R")
 
@@ -74,6 +76,8 @@ class Informer(Store[R]):
         self._selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
         self._watch_seconds, self._gate = watch_seconds, gate
         self._changes_heard = 0
+        self._behind_since = 0.0
+        self._error_events = 0  # In a row, with no progress between them.
         self._version = ""  # Where the next watch starts. Empty when a list must come first.
         self._continue_token = ""
         self._pages, self._listed_at = 0, 0.0
@@ -96,6 +100,13 @@ class Informer(Store[R]):
         if self.error:
             return str(self.error)
         return None if self.synced else f"{self.resource.plural} are being listed"
+
+    def deafness(self) -> str | None:
+        """Like `problem`, for those who sit out a short outage. A kind that does not exist has nothing to tell."""
+        lasting = time.monotonic() - self._behind_since >= DEAF_SECONDS
+        if self.error is None or isinstance(self.error, NotFound) or not lasting:
+            return None
+        return f"{self.resource.plural} have not been followed for over {DEAF_SECONDS} s: {self.error}"
 
     async def wait_synced(self) -> None:
         await self._synced.wait()
@@ -121,6 +132,10 @@ class Informer(Store[R]):
                     self._confirm(await self._watch(self._watch_seconds))
             except (ApiError, TooLarge) as error:
                 await self._recover(error)
+            except Exception as error:
+                # In the fleet, one member's odd answer would otherwise end the watches of all the others.
+                log.exception("informer has failed", extra={"kind": self.resource.kind})
+                await self._recover(BadResponse(f"an answer could not be used ({type(error).__name__})"))
 
     async def _list(self) -> None:
         # The first page needs no place, so a small list never waits, and a silent server never holds one.
@@ -219,7 +234,7 @@ class Informer(Store[R]):
         lasted = time.monotonic() - started
         if lasted < MIN_WATCH_SECONDS:
             raise Unreachable("the server ended a watch as soon as it had begun")
-        self._pause_seconds = FIRST_PAUSE_SECONDS
+        self._pause_seconds, self._error_events = FIRST_PAUSE_SECONDS, 0
         return time.time() - max(lasted - seconds, 0)  # An end that comes late is old news.
 
     async def _apply_frames(self, buffer: bytearray) -> None:
@@ -230,12 +245,13 @@ class Informer(Store[R]):
         else:
             self._apply(events)
         if events:
-            self._version = events[-1][2]
+            self._version, self._error_events = events[-1][2], 0
             if self.error is None:
                 self.confirmed_at = time.time()
             else:
                 self._changes_heard += sum(kind != "BOOKMARK" for kind, _, _, _ in events)
         if error:
+            self._error_events += error.code != 429  # A list would only add to the load.
             raise error
 
     def _confirm(self, true_at: float) -> None:
@@ -245,12 +261,11 @@ class Informer(Store[R]):
             self._report(None)
 
     async def _recover(self, error: ApiError | TooLarge) -> None:
-        # Replaying a stream that could not be read would fail at the same place, for ever.
-        must_list = isinstance(error, Expired | TooLarge) or (
-            isinstance(error, BadResponse) and isinstance(self.error, BadResponse)
-        )
-        if must_list:
+        # Replaying a stream that could not be read, or sent, would fail at the same place for ever.
+        unreadable = isinstance(error, BadResponse) and isinstance(self.error, BadResponse)
+        if isinstance(error, Expired | TooLarge) or unreadable or self._error_events >= MAX_ERROR_EVENTS:
             self._version = self._continue_token = ""
+            self._error_events = 0
         self._report(error)
         pause = self._pause_seconds * random.uniform(0.5, 1)
         self._pause_seconds = min(self._pause_seconds * 2, LONGEST_PAUSE_SECONDS)
@@ -269,6 +284,8 @@ class Informer(Store[R]):
         elif error is not None and (type(error), _code(error)) != (type(self.error), _code(self.error)):
             level = logging.INFO if isinstance(error, Expired) else logging.WARNING
             log.log(level, "informer is behind", extra={**where, "error": str(error)})
+        if self.error is None:
+            self._behind_since = time.monotonic()
         # A traceback would keep the failed request's buffers alive.
         self.error = error and error.with_traceback(None)
         for handler in self._health_handlers:

@@ -10,7 +10,7 @@ import ssl
 import aiohttp
 from yarl import URL
 
-from cotenant.kube.client import REQUEST_SECONDS, Client
+from cotenant.kube.client import REQUEST_SECONDS, Client, current_credentials
 from cotenant.kube.errors import BadResponse, Unreachable
 from cotenant.kube.resources import PODS
 from cotenant.kube.responses import read_refusal
@@ -26,7 +26,7 @@ async def ask_pod(
 ) -> bytes:
     """Send a line, and return the line that comes back. Raise ApiError."""
     connection = client.connection
-    credentials = await connection.credentials()
+    credentials = await current_credentials(connection)
     path = PODS.path(pod, namespace=namespace, subresource="portforward")
     url = URL(str(URL(connection.server)).rstrip("/") + path, encoded=True).with_query(ports=port)
     token = credentials.token if url.scheme == "https" else ""

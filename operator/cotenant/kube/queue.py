@@ -24,8 +24,11 @@ class Stalled(Exception):
 
 
 class WorkQueue:
+    """`error` says why the latest pass failed, if it did."""
+
     def __init__(self, name: str, work: Callable[[str], Awaitable[None]], *, workers: int) -> None:
         self._name, self._work, self._workers = name, work, workers
+        self.error: str | None = None
         self._ready: asyncio.Queue[str] = asyncio.Queue()
         self._due: set[str] = set()
         self._running: set[str] = set()
@@ -71,10 +74,13 @@ class WorkQueue:
             return "conflict"
         except ApiError as error:
             log.warning("pass failed", extra={"queue": self._name, "key": name, "error": str(error)})
+            self.error = str(error)
             return "error"
-        except Exception:
+        except Exception as error:
             log.exception("pass failed", extra={"queue": self._name, "key": name})
+            self.error = f"a pass has failed with {type(error).__name__}"
             return "error"
+        self.error = None
         return "done"
 
     def _schedule_retry(self, name: str, result: str) -> None:

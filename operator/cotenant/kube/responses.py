@@ -40,12 +40,12 @@ def decode_json(content: Any, shape: type[T]) -> T:
             return msgspec.json.decode(content, type=shape)
         except RecursionError:
             # A free-form field may nest 10,000 levels deep. That must not hide the rest of its list or watch.
-            return msgspec.json.decode(_without_depths(bytes(content)), type=shape)
+            return msgspec.json.decode(without_depths(bytes(content)), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadResponse(f"the answer is not the JSON of an API server: {error}") from None
 
 
-def _without_depths(content: bytes) -> bytes:
+def without_depths(content: bytes) -> bytes:
     """Put null in place of each list or map that lies deeper than MAX_JSON_DEPTH."""
     kept, start, depth = [], 0, 0
     for token in _TEXT_OR_BRACKET.finditer(content):

@@ -5,8 +5,10 @@ cancels every task of its loop when it stops. Its handlers are `on.event` ones, 
 """
 
 import asyncio
+import functools
 import logging
-import threading
+import random
+import time
 from collections.abc import Callable
 from typing import Any, NoReturn, cast
 
@@ -15,11 +17,17 @@ import kopf
 import msgspec
 
 from cotenant.api import keys
-from cotenant.kube.connection import Connection, Credentials
+from cotenant.kube.connection import Connection
+from cotenant.kube.errors import ApiError, Expired
 from cotenant.kube.resources import CONFIG_MAPS, NODE_SLOS
+from cotenant.kube.threads import in_own_thread
+from cotenant.kube.waiting import wait_for_news
+from cotenant.manager.kopf_link import WATCH_SECONDS, KopfLink
 
-RESTART_SECONDS = 5
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 15.0
+PROOF_SECONDS = 1  # A watch answers 200 even when it is about to fail.
 STOP_SECONDS = 3
+HUNG_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +36,7 @@ class KopfWatches:
     """Both callbacks run on the caller's loop. `on_nodeslo` gets the event's type and the object as JSON.
 
     `is_known(name, version)` runs in kopf's thread, and spares the echo of each write a handler's cost.
+    `error` is None while both watches are known to work.
     """
 
     def __init__(
@@ -42,56 +51,67 @@ class KopfWatches:
         self._connection, self._namespace = connection, namespace
         self._on_config, self._on_nodeslo, self._is_known = on_config, on_nodeslo, is_known
         self._loop = asyncio.get_running_loop()
-        self.error: str | None = None
+        self.error: str | None = "they are being opened"
 
     async def run(self, *, on_restart: Callable[[], None]) -> NoReturn:
-        """kopf gives up after a minute of refusals. It is started again, and may have missed deletions."""
-        logging.getLogger("kopf._core.reactor.running").addFilter(_is_worth_logging)
-        while True:
-            stop = threading.Event()
-            # A daemon, so that a watch that hangs cannot hold the process at its exit.
-            thread = threading.Thread(target=self._operate, args=(stop,), name="kopf", daemon=True)
-            self.error = None
-            thread.start()
-            try:
-                while thread.is_alive():  # noqa: ASYNC110 - a thread has nothing to await.
-                    await asyncio.sleep(1)
-            finally:
-                stop.set()
-                await asyncio.to_thread(thread.join, STOP_SECONDS)
-            self.error = self.error or "they have stopped"
-            log.warning("watches stopped", extra={"error": self.error})
-            await asyncio.sleep(RESTART_SECONDS)
-            on_restart()
+        """Any failure ends kopf's run, and the next begins with a list.
 
-    def _operate(self, stop: threading.Event) -> None:
+        A list tells of no deletion, so `on_restart` is called each time the watches are open, the first included.
+        Raises RuntimeError if kopf cannot be ended: only a new process can hear again then.
+        """
+        logging.getLogger("kopf._core.reactor.running").addFilter(_is_worth_logging)
+        pause, proof_seconds = FIRST_PAUSE_SECONDS, 0
+        while True:
+            began = time.monotonic()
+            failure = await self._run_once(on_restart, proof_seconds)
+            if time.monotonic() - began > WATCH_SECONDS:
+                pause = FIRST_PAUSE_SECONDS
+            await asyncio.sleep(pause * random.uniform(0.5, 1) + (failure.retry_after_seconds or 0))
+            pause, proof_seconds = min(pause * 2, LONGEST_PAUSE_SECONDS), PROOF_SECONDS
+
+    async def _run_once(self, on_restart: Callable[[], None], proof_seconds: float) -> ApiError:
+        news = asyncio.Event()
+        tell = functools.partial(self._loop.call_soon_threadsafe, news.set)
+        link = KopfLink(self._connection, (CONFIG_MAPS.plural, NODE_SLOS.plural), tell)
+        operator = asyncio.create_task(in_own_thread(functools.partial(self._operate, link), name="kopf"))
         try:
-            asyncio.run(
-                kopf.operator(
-                    registry=self._registry(),
+            while not (failure := link.failure()):
+                if self.error and link.watching:
+                    await asyncio.sleep(proof_seconds)
+                    if not link.failure():
+                        log.info("watches are open")
+                        self.error = None
+                        on_restart()
+                await wait_for_news(news, 1)
+            if self.error != str(failure):
+                level = logging.INFO if isinstance(failure, Expired) else logging.WARNING
+                log.log(level, "watches stopped", extra={"error": str(failure)})
+            self.error = str(failure)
+        finally:
+            operator.cancel()
+            await asyncio.wait([operator], timeout=STOP_SECONDS)
+        if not (await asyncio.wait([operator], timeout=HUNG_SECONDS))[0]:
+            raise RuntimeError(f"the watches have failed ({failure}), and kopf does not end")
+        return failure
+
+    async def _operate(self, link: KopfLink) -> None:
+        # No `stop_flag`: kopf waits for one in a thread, which would outlive a run that ends by itself.
+        with link.running():
+            async with await link.session() as session:
+                await kopf.operator(
+                    registry=self._registry(session),
                     settings=_settings(),
                     standalone=True,
                     # Without one kopf looks up our user's name, and in a pod the user is only a number.
                     identity=cast(Any, "cotenant-manager"),
                     namespaces=[self._namespace],
-                    stop_flag=stop,
                 )
-            )
-        except OSError as error:
-            self.error = f"{type(error).__name__}: {error}"
-        except Exception as error:
-            self.error = type(error).__name__  # Its text can hold the headers of a request.
 
-    def _registry(self) -> kopf.OperatorRegistry:
+    def _registry(self, session: aiohttp.ClientSession) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
-            session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, ssl=(await self._credentials()).tls),
-                proxy=self._connection.proxy,
-                middlewares=[self._authorize],
-            )
             return kopf.AiohttpSession(server=self._connection.server, aiohttp_session=session)
 
         @kopf.on.event("v1", CONFIG_MAPS.plural, registry=registry)
@@ -111,21 +131,6 @@ class KopfWatches:
             )
 
         return registry
-
-    async def _credentials(self) -> Credentials:
-        return await asyncio.wrap_future(
-            asyncio.run_coroutine_threadsafe(self._connection.credentials(), self._loop)
-        )
-
-    async def _authorize(
-        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        """Give each request the token of the moment. kopf would keep the first until it is refused."""
-        token = (await self._credentials()).token
-        if token and request.is_ssl():
-            request.headers["Authorization"] = f"Bearer {token}"
-        request.server_hostname = self._connection.access.tls_server_name or None
-        return await send(request)
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
@@ -148,10 +153,10 @@ def _settings() -> kopf.OperatorSettings:
     settings.scanning.disabled = True  # It would need the right to list CRDs and Namespaces.
     settings.watching.field_selectors[CONFIG_MAPS.plural] = f"metadata.name={keys.CONFIG_MAP}"
     settings.watching.chunk_size = 500
-    settings.watching.server_timeout = 300
-    settings.watching.client_timeout = 330
+    settings.watching.server_timeout = WATCH_SECONDS
     settings.networking.connect_timeout = 10
     settings.networking.request_timeout = 30
+    settings.process.ultimate_exiting_timeout = None  # kopf would kill the whole process.
     settings.queueing.idle_timeout = 0.1  # Each object holds a task and its last body for this long.
     return settings
 

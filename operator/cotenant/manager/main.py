@@ -58,14 +58,17 @@ class _Manager:
         )
         self._controller: NodeSLOController | None = None  # Set while we lead.
         self._lending: Lending | None = None  # Likewise.
+        self._profile_entry: ProfileEntryController | None = None  # Likewise.
         self._eviction_limit = RateLimit(options.evictions_per_minute)
         self._kind_problem: str | None = "the kind has not been looked up yet"
         self._nodes.add_handler(self._node_event)
-        self._cache.on_change = self._name_changed
+        self._cache.on_change = self._nodeslo_changed
         process.readiness.update(
             nodes=self._nodes.problem,
             nodeslos=lambda: self._kind_problem,
             watches=lambda: self._watches.error,
+            config=lambda: self._controller.problem() if self._controller else None,
+            profiles=lambda: self._profile_entry.problem() if self._profile_entry else None,
             lending=lambda: self._lending.problem() if self._lending else None,
             lease=lambda: lease.error,
         )
@@ -100,6 +103,8 @@ class _Manager:
             observe_only=options.observe_only,
             eviction_kinds=options.eviction_kinds,
             eviction_limit=self._eviction_limit,
+            namespace=self._namespace,
+            nodeslo_of=self._cache.get,
         )
         self._controller = NodeSLOController(
             self._client,
@@ -115,7 +120,8 @@ class _Manager:
                 tasks.create_task(self._controller.run())
                 tasks.create_task(self._lending.run())
                 if not options.observe_only:
-                    tasks.create_task(ProfileEntryController(self._client, options.webhook_config).run())
+                    self._profile_entry = ProfileEntryController(self._client, options.webhook_config)
+                    tasks.create_task(self._profile_entry.run())
                 if options.tls_secret:
                     await keep_certificates(
                         self._client,
@@ -125,11 +131,16 @@ class _Manager:
                         hosts=options.webhook_hosts,
                     )
         finally:
-            self._controller = self._lending = None
+            self._controller = self._lending = self._profile_entry = None
 
     def _node_event(self, name: str, old: NodeFacts | None, new: NodeFacts | None) -> None:
         if old != new:
             self._name_changed(name)
+
+    def _nodeslo_changed(self, name: str) -> None:
+        self._name_changed(name)
+        if self._lending:
+            self._lending.nodeslo_changed(name)
 
     def _name_changed(self, name: str) -> None:
         if self._controller:

@@ -75,10 +75,13 @@ class NodeSLOCache:
         for name in before.keys() | listed.keys():
             if self._entries.get(name) is not before.get(name):
                 continue  # What came in during the list is newer than the list.
+            known = self._version(name)
             if name in listed:
                 self._entries[name] = listed[name]
             else:
                 self.forget(name)
+            if self._version(name) != known:
+                self.on_change(name)
 
     def _version(self, name: str) -> int:
         return self._entries.get(name, (-1,))[0]

@@ -25,6 +25,7 @@ from cotenant.policy.overrides import FIELD_MANAGER, managed_spec
 WORKERS = 16
 CONFIG_POLL_SECONDS = 30  # kopf does not report a deletion that falls into a gap of its watch.
 RELIST_SECONDS = 300
+_GAP, _RESYNC = "gap", "nodeslos"  # After a gap, only what has changed gets a pass.
 
 DIFFERING = Gauge(
     "cotenant_nodeslo_differences", "With --observe-only, NodeSLOs that would be changed or created."
@@ -62,7 +63,12 @@ class NodeSLOController:
         self._config_passes.add("config")
 
     def events_missed(self) -> None:
-        self._relists.add("nodeslos")
+        self.config_changed()
+        self._relists.add(_GAP)
+
+    def problem(self) -> str | None:
+        """Without the config or the list, no edit reaches any node."""
+        return self._config_passes.error or self._relists.error
 
     async def run(self) -> None:
         DIFFERING.set_function(lambda: len(self._differing))
@@ -71,7 +77,7 @@ class NodeSLOController:
                 for part in (self._events, self._config_passes, self._relists):
                     tasks.create_task(part.run())
                 tasks.create_task(_every(CONFIG_POLL_SECONDS, self.config_changed))
-                tasks.create_task(_every(RELIST_SECONDS, self.events_missed))
+                tasks.create_task(_every(RELIST_SECONDS, lambda: self._relists.add(_RESYNC)))
                 await self._config_read.wait()
                 await self._listed.wait()
                 await self._nodes.wait_synced()
@@ -85,9 +91,10 @@ class NodeSLOController:
         self._on_config(self._config.keys)
         self._config_read.set()
 
-    async def _relist(self, _: str) -> None:
+    async def _relist(self, occasion: str) -> None:
         await self._cache.relist()
-        self._visit_all()
+        if occasion == _RESYNC:
+            self._visit_all()
         self._listed.set()
 
     def _visit_all(self) -> None:

@@ -41,6 +41,9 @@ class ProfileEntryController:
             await self._profiles.wait_synced()
             await self._passes.run()
 
+    def problem(self) -> str | None:
+        return self._profiles.deafness() or self._registration.deafness()
+
     def _profile_event(self, name: str, _old: Profile | None, new: Profile | None) -> None:
         self._passes.add(self._name)
         if new:

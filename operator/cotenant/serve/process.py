@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import os
 import signal
+import threading
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +17,8 @@ from cotenant.serve.options import ProcessOptions
 
 log = logging.getLogger(__name__)
 
-SHUTDOWN_SECONDS = 20  # Inside the 30 s that a pod gets by default.
+SHUTDOWN_SECONDS = 20
+LAST_SECONDS = 25  # Inside the 30 s that a pod gets by default.
 
 
 class CannotStart(Exception):
@@ -41,19 +44,29 @@ def run(name: str, main: Main, options: ProcessOptions) -> int:
     """
     configure_logging(options.log_level)
     log.info("starting", extra={"component": name})
+    deadline = threading.Timer(LAST_SECONDS, _abandon)
+    deadline.daemon = True
     try:
-        asyncio.run(_serve(main, Process(options)))
+        asyncio.run(_serve(main, Process(options), on_stop=deadline.start))
     except (CannotStart, InvalidField, OSError) as error:
         log.error("cannot run", extra={"error": str(error)})
         return 1
     except Exception:
         log.exception("failed")
         return 1
+    finally:
+        deadline.cancel()
     log.info("stopped", extra={"component": name})
     return 0
 
 
-async def _serve(main: Main, process: Process) -> None:
+def _abandon() -> None:
+    """asyncio waits without limit for a task that ignores its cancellation, and for a call in a thread."""
+    log.error("cannot stop in order", extra={"seconds": LAST_SECONDS})
+    os._exit(1)
+
+
+async def _serve(main: Main, process: Process, *, on_stop: Callable[[], None]) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -69,6 +82,7 @@ async def _serve(main: Main, process: Process) -> None:
         work = asyncio.create_task(main(process))
         work.add_done_callback(lambda _: stopping.set())
         await stopping.wait()
+        on_stop()
         work.cancel()
         with contextlib.suppress(asyncio.CancelledError):
             await asyncio.wait_for(work, SHUTDOWN_SECONDS)

@@ -1,6 +1,7 @@
 """The profiles in force, and what they need to know of the cluster."""
 
 import asyncio
+import dataclasses
 import logging
 import random
 
@@ -47,7 +48,11 @@ class Profiles:
             return _unapplied(
                 pod, f"Namespace {quoted(namespace)} or a PriorityClass could not be read: {error}"
             )
-        return apply_profiles(pod, profiles, classes)
+        prepared = apply_profiles(pod, profiles, classes)
+        if deafness := self._profiles.deafness():
+            warning = f"the profiles in use may be out of date, because {deafness}"
+            return dataclasses.replace(prepared, warnings=(*prepared.warnings, warning))
+        return prepared
 
     async def _selecting_namespace(self, profiles: list[Profile], namespace: str) -> list[Profile]:
         if not any(each.namespaces and each.namespaces.requirements for each in profiles):
