@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotenant.policy.qos import declared_priority, effective_qos, kube_class
-from cotenant.policy.requests import pod_requests, pod_totals
+from cotenant.policy.requests import pod_requests, pod_totals, resized_pod_level
 
 
 def container(cpu, **more):
@@ -75,3 +75,17 @@ def test_classes(resources, kubernetes, qos):
 )
 def test_declared_priority(label, priority, expected):
     assert declared_priority({"koordinator.sh/priority-class": label} if label else {}, priority) == expected
+
+
+@pytest.mark.parametrize(
+    ("actual", "infeasible", "cpu"),
+    [
+        pytest.param(None, False, 2, id="no status yet"),
+        pytest.param({"cpu": 4, "memory": 9}, False, 4, id="a shrink holds the old amount until it is done"),
+        pytest.param({"cpu": 1}, False, 2, id="growth counts at once"),
+        pytest.param({"cpu": 1}, True, 1, id="unless it can never happen"),
+    ],
+)
+def test_pod_level_requests_in_a_resize(actual, infeasible, cpu):
+    held = resized_pod_level(spec={"cpu": 2}, actual=actual, allocated={"cpu": 1}, infeasible=infeasible)
+    assert held == {"cpu": cpu}

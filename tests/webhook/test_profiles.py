@@ -196,6 +196,8 @@ def test_a_limit_range_puts_ordinary_resources_back_and_that_draws_a_warning(clu
 
     eventually(lambda: requests() == {"cpu": "100m", CPU: "1k"})
     assert "a LimitRange has given this Batch pod ordinary cpu" in cluster.warnings[0]
+    stored = tried(cluster, pod(own, labels=JOB), "ranged")
+    assert tried(cluster, stored, "ranged")["spec"] == stored["spec"]
     tried(cluster, pod(own, labels=JOB))
     assert cluster.warnings == []
 

@@ -1,12 +1,14 @@
-{{/* CEL over a pod `p`: it asks for batch resources, or carries an annotation that we keep true. */}}
+{{/* CEL over a pod `p`: it asks for lent resources, or carries an annotation that we keep true. */}}
 {{- define "cotenant.isBatchPod" -}}
 has(p.metadata.annotations) && (
-  ['node.koordinator.sh/extended-resource-spec', 'cotenant.dev/batch-spec'].exists(k, k in p.metadata.annotations) ||
+  ['node.koordinator.sh/extended-resource-spec', 'cotenant.dev/batch-spec', 'cotenant.dev/profiles']
+    .exists(k, k in p.metadata.annotations) ||
   has(p.spec.runtimeClassName) &&
     ['io.kubernetes.cri.sandbox-cpu-period', 'io.kubernetes.cri.sandbox-cpu-quota', 'io.kubernetes.cri.sandbox-memory']
       .exists(k, k in p.metadata.annotations)) ||
 (p.spec.?containers.orValue([]) + p.spec.?initContainers.orValue([])).exists(c,
-  ['kubernetes.io/batch-cpu', 'kubernetes.io/batch-memory', 'koordinator.sh/batch-cpu', 'koordinator.sh/batch-memory']
+  ['kubernetes.io/batch-cpu', 'kubernetes.io/batch-memory', 'koordinator.sh/batch-cpu', 'koordinator.sh/batch-memory',
+    'kubernetes.io/mid-cpu', 'kubernetes.io/mid-memory']
     .exists(r, r in c.?resources.?requests.orValue({}) || r in c.?resources.?limits.orValue({})))
 {{- end }}
 
@@ -15,24 +17,39 @@ has(p.metadata.annotations) && p.metadata.annotations.exists(k,
   k.startsWith('memory-policy.noderesource.dev') || k.startsWith('memory-policy.nri.io'))
 {{- end }}
 
+{{/* CEL over a pod `p`: it brings in an annotation that we ignore, or would if it were malformed. */}}
+{{- define "cotenant.bringsDoubtfulAnnotation" -}}
+has(p.metadata.annotations) && p.metadata.annotations.exists(k,
+  k in ['koordinator.sh/blkioQOS', 'koordinator.sh/networkQOS', 'koordinator.sh/cpuQOS', 'node.koordinator.sh/resctrl',
+    'koordinator.sh/eviction-priority', 'koordinator.sh/oom-score-adj', 'koordinator.sh/oom-score-adj-spec',
+    'scheduling.koordinator.sh/resource-spec', 'scheduling.koordinator.sh/resource-status',
+    'scheduling.koordinator.sh/numa-topology-spec', 'scheduling.koordinator.sh/device-allocated',
+    'koordinator.sh/memoryQOS', 'koordinator.sh/cpuBurst'] &&
+  (oldObject == null || p.metadata.annotations[k] != oldObject.metadata.?annotations[?k].orValue('')))
+{{- end }}
+
 {{/*
 CEL over a pod `p`: its classes could break a rule. The commonest Batch pod cannot, and is spared a second call.
-An update cannot change resources or priority, so only its labels matter.
+Only a resize can change resources, and nothing can change the priority, so of other updates only the labels matter.
 */}}
 {{- define "cotenant.hasClassesToCheck" -}}
 p.metadata.?annotations[?'scheduling.koordinator.sh/reserve-pod'].hasValue() || (oldObject != null ?
+  request.?subResource.orValue('') == 'resize' &&
+    p.metadata.?labels[?'koordinator.sh/qosClass'].orValue('') in ['LSR', 'LSE'] ||
   ['koordinator.sh/qosClass', 'koordinator.sh/priority-class', 'koordinator.sh/priority'].exists(k,
     p.metadata.?labels[?k].orValue('?') != oldObject.metadata.?labels[?k].orValue('?')) :
   p.metadata.?labels[?'koordinator.sh/qosClass'].orValue('') == 'BE' ?
     p.metadata.labels[?'koordinator.sh/priority-class']
-      .orValue(p.spec.?priority.orValue(0) / 1000 == 5 ? 'koord-batch' : '') != 'koord-batch' :
+      .orValue(p.spec.?priority.orValue(0) / 1000 == 5 ? 'koord-batch' : '') != 'koord-batch' ||
+    (p.spec.?containers.orValue([]) + p.spec.?initContainers.orValue([])).exists(c,
+      ['cpu', 'memory'].exists(r, r in c.?resources.?requests.orValue({}) || r in c.?resources.?limits.orValue({}))) :
     p.metadata.?labels[?'koordinator.sh/qosClass'].orValue('') in ['LSR', 'LSE'] ||
     (p.spec.?containers.orValue([]) + p.spec.?initContainers.orValue([])).exists(c,
       ['kubernetes.io/batch-cpu', 'kubernetes.io/batch-memory'].exists(r, r in c.?resources.?requests.orValue({}))))
 {{- end }}
 
 {{/*
-Takes (list $ "route" "resource"). There is no caBundle: even an empty one would conflict at each upgrade
+Takes (list $ "route" "resources"). There is no caBundle: even an empty one would conflict at each upgrade
 with the one that the manager or cert-manager writes.
 */}}
 {{- define "cotenant.webhookEntry" -}}
@@ -48,10 +65,10 @@ rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [{{ index . 2 }}], operations: [CREATE, UPDATE], scope: Namespaced}
 {{- end }}
 
-{{/* Takes (list $ "route" "CEL over p"). */}}
+{{/* Takes (list $ "route" "resources" "CEL over p"). */}}
 {{- define "cotenant.podWebhookEntry" -}}
 {{- $ := index . 0 -}}
-{{ include "cotenant.webhookEntry" (list $ (index . 1) "pods") }}
+{{ include "cotenant.webhookEntry" (list $ (index . 1) (index . 2)) }}
 namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -61,13 +78,18 @@ matchConditions:
   - name: uses-a-feature
     expression: |-
       [object, oldObject].exists(p, p != null && (
-        {{- index . 2 | nindent 8 }}))
+        {{- index . 3 | nindent 8 }}))
+  # A static pod runs as its file says, whatever is done to its mirror.
+  - name: is-no-mirror
+    expression: "!object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()"
 {{- end }}
 
 {{- define "cotenant.registrationMetadata" -}}
 name: cotenant
 labels:
   {{- include "cotenant.labels" (list $ "webhook") | nindent 2 }}
+  # AKS would otherwise rewrite the namespace selectors, and the next upgrade would conflict with that.
+  admissions.enforcer/disabled: "true"
 {{- if .Values.webhook.certManager }}
 annotations:
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/cotenant-ca
@@ -75,7 +97,7 @@ annotations:
 {{- end }}
 
 {{- if .Values.webhook.enabled }}
-{{- $validated := printf "%s ||\n%s" (include "cotenant.hasMemoryPolicy" .) (include "cotenant.hasClassesToCheck" .) }}
+{{- $validated := printf "%s ||\n%s ||\n%s" (include "cotenant.hasMemoryPolicy" .) (include "cotenant.bringsDoubtfulAnnotation" .) (include "cotenant.hasClassesToCheck" .) }}
 {{- if .Values.observeOnly }}
 {{- /* Only a validating hook sees what Koordinator's webhook made of a pod, so the comparison is made there. */}}
 {{- $validated = printf "%s ||\n%s" $validated (include "cotenant.isBatchPod" .) }}
@@ -86,7 +108,7 @@ metadata:
   {{- include "cotenant.registrationMetadata" . | nindent 2 }}
 # While there are ClusterColocationProfiles, the manager adds an entry for them, modelled on this one.
 webhooks:
-  - {{ include "cotenant.podWebhookEntry" (list $ "mutate-pod" (include "cotenant.isBatchPod" .)) | indent 4 | trim }}
+  - {{ include "cotenant.podWebhookEntry" (list $ "mutate-pod" "pods" (include "cotenant.isBatchPod" .)) | indent 4 | trim }}
     reinvocationPolicy: IfNeeded
 {{- end }}
 ---
@@ -95,7 +117,7 @@ kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "cotenant.registrationMetadata" . | nindent 2 }}
 webhooks:
-  - {{ include "cotenant.podWebhookEntry" (list $ "validate-pod" $validated) | indent 4 | trim }}
+  - {{ include "cotenant.podWebhookEntry" (list $ "validate-pod" "pods, pods/resize" $validated) | indent 4 | trim }}
   - {{ include "cotenant.webhookEntry" (list $ "validate-config" "configmaps") | indent 4 | trim }}
     namespaceSelector:
       matchLabels:

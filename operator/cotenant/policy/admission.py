@@ -17,7 +17,7 @@ from cotenant.policy.kata import SANDBOX_CPU_QUOTA, SANDBOX_KEYS, SANDBOX_MEMORY
 from cotenant.policy.qos import KubeClass, Priority, QoS, declared_priority, declared_qos, kube_class
 
 CONTAINER_LISTS = ("initContainers", "containers")
-_LIMIT_RANGER = "kubernetes.io/limit-ranger"  # The API server notes here that it has filled in defaults.
+LIMIT_RANGER = "kubernetes.io/limit-ranger"  # The API server notes here that it has filled in defaults.
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,8 @@ class Prepared:
 
 def prepare_pod(pod: Object, kata_handler: str | None = None) -> Prepared:
     """Return a new pod as it is to be stored. `kata_handler` is its handler, if that is a Kata one."""
+    if is_mirror(pod):
+        return Prepared(pod)
     warnings = []
     if old_names := _old_names_in(pod):
         pod = _with_batch_classes(_with_new_names(pod))
@@ -40,6 +42,8 @@ def prepare_pod(pod: Object, kata_handler: str | None = None) -> Prepared:
 
 def refresh_pod(pod: Object, old_pod: Object, kata_handler: str | None = None) -> Prepared:
     """Return an updated pod with its annotations true to its spec. The stored spec is never changed."""
+    if is_mirror(pod):
+        return Prepared(pod)
     if _old_names_in(pod):
         # Applying a manifest again brings back the names that were changed on create. The API server would
         # refuse that as a change of resources, although the amounts are the same.
@@ -48,6 +52,15 @@ def refresh_pod(pod: Object, old_pod: Object, kata_handler: str | None = None) -
             pod = renamed
     _, pod, problems = _annotate(pod, kata_handler)
     return Prepared(pod, problems)
+
+
+def is_mirror(pod: Object) -> bool:
+    """A static pod runs as its file says. A change to its mirror would only make that lie, and a refusal hide it."""
+    return keys.MIRROR_POD in annotations_of(pod)
+
+
+def has_room_for(annotations: Mapping[str, str]) -> bool:
+    return sum(len(key) + len(value.encode()) for key, value in annotations.items()) <= MAX_ANNOTATION_CHARS
 
 
 def recorded_kata_handler(pod: Object) -> str | None:
@@ -126,7 +139,7 @@ def _annotate(pod: Object, kata_handler: str | None) -> tuple[BatchSpec, Object,
     wanted = others | ours
     if wanted == present:
         return spec, pod, problems
-    if sum(len(key) + len(value.encode()) for key, value in wanted.items()) > MAX_ANNOTATION_CHARS:
+    if not has_room_for(wanted):
         # The API server would refuse the pod, and on an update even the removal of a finalizer.
         wanted = others
         problems += ("the pod's annotations leave no room for Cotenant's within 256 KiB; shorten them",)
@@ -138,7 +151,7 @@ def _unenforced(spec: BatchSpec, pod: Object) -> Iterator[str]:
         return
     if declared_qos(labels_of(pod)) != QoS.BE:
         yield f"batch limits are enforced only on pods labelled {keys.QOS_CLASS}=BE; add that label"
-    if _LIMIT_RANGER in annotations_of(pod) and kube_class(pod["spec"]) is not KubeClass.BEST_EFFORT:
+    if LIMIT_RANGER in annotations_of(pod) and kube_class(pod["spec"]) is not KubeClass.BEST_EFFORT:
         yield (
             "a LimitRange has given this Batch pod ordinary cpu or memory, so it reserves ordinary capacity too "
             "and is not suppressed; use a namespace with no defaults for them"

@@ -4,14 +4,19 @@ An update is refused only for what it brings in. Otherwise an object that was st
 could not even lose a finalizer.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.memory_policy import PREFIXES, container_of, is_policy_key, parse_policy
-from cotenant.api.objects import Object, annotations_of
-from cotenant.policy.admission import containers_of
+from cotenant.api.objects import Object, annotations_of, labels_of
+from cotenant.api.wording import some
+from cotenant.policy.admission import LIMIT_RANGER, containers_of, is_mirror
+from cotenant.policy.admission_annotations import idle_annotations
 from cotenant.policy.class_rules import class_errors
 from cotenant.policy.config import ConfigCheck, check_config
+from cotenant.policy.config_advice import advice
+from cotenant.policy.qos import KubeClass, QoS, declared_qos, kube_class
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +33,16 @@ def describe_pod(pod: Object) -> str:
 
 
 def check_pod(pod: Object, old_pod: Object | None = None) -> Verdict:
-    """Check the pod's classes, and the memory policies that are new or changed."""
+    """Check the pod's classes, and the annotations that are new or changed."""
+    if is_mirror(pod):
+        return Verdict()
     before = annotations_of(old_pod or {})
     errors = [str(error) for error in class_errors(pod, old_pod, obj=describe_pod(pod))]
-    warnings: list[str] = []
+    brought = {key: text for key, text in annotations_of(pod).items() if before.get(key) != text}
+    warnings = [*idle_annotations(brought), *(_unsuppressed(pod) if old_pod is None else ())]
     names = {each.get("name") for each in containers_of(pod)}
-    for key, text in annotations_of(pod).items():
-        if key.partition("/")[0] not in PREFIXES or before.get(key) == text:
+    for key, text in brought.items():
+        if key.partition("/")[0] not in PREFIXES:
             continue
         if not is_policy_key(key):
             warnings.append(f"annotation {key} has no effect; end its name in /pod or /container.NAME")
@@ -58,6 +66,23 @@ def check_pod(pod: Object, old_pod: Object | None = None) -> Verdict:
     return Verdict(tuple(errors), tuple(warnings))
 
 
+def _unsuppressed(pod: Object) -> Iterator[str]:
+    """Told here, since only a validating hook is sure to see every container. A LimitRange has its own warning."""
+    if declared_qos(labels_of(pod)) is not QoS.BE or LIMIT_RANGER in annotations_of(pod):
+        return
+    names = [
+        quoted(each.get("name"))
+        for each in containers_of(pod)
+        if kube_class({"containers": [each]}) is not KubeClass.BEST_EFFORT
+    ]
+    if names:
+        yield (
+            f"this BE pod is not BestEffort, so it is not suppressed: ordinary cpu or memory is asked for by "
+            f"{some(names)}; use batch resources there, or select the pod with a profile, which translates "
+            "injected sidecars too"
+        )
+
+
 def check_config_map(config_map: Object, old_config_map: Object | None = None) -> Verdict:
     """Check the config. An error that was there before, in a key that is left as it is, only warns."""
     check = read_config_map(config_map)
@@ -67,7 +92,7 @@ def check_config_map(config_map: Object, old_config_map: Object | None = None) -
             lingering.append(f"still invalid: {error}")
         else:
             errors.append(str(error))
-    return Verdict(tuple(errors), (*lingering, *map(str, check.warnings)))
+    return Verdict(tuple(errors), (*lingering, *map(str, [*check.warnings, *advice(check.good)])))
 
 
 def _stored_as(config_map: Object, key: str) -> tuple[str | None, bool]:

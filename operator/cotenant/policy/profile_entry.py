@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
+from cotenant.api import keys
 from cotenant.api.objects import Object
 from cotenant.api.selector import Requirement
 from cotenant.policy.profiles import Profile
@@ -14,6 +15,11 @@ MAX_EXPRESSION_CHARS = 50_000  # Half of what an API server compiles.
 _CHART_ROUTE, _CHART_ENTRY = "/mutate-pod", "mutate-pod.cotenant.dev"
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _SKIPPED_NAMESPACES = {"key": "control-plane", "operator": "DoesNotExist"}  # As Koordinator does.
+
+_NO_MIRROR = {
+    "name": "is-no-mirror",
+    "expression": f"!object.metadata.?annotations[?'{keys.MIRROR_POD}'].hasValue()",
+}
 
 _Selection = tuple[Sequence[Requirement], Sequence[Requirement]]  # Of pods, and of namespaces.
 
@@ -56,8 +62,11 @@ def _entry(charts: Object, profiles: Iterable[Profile]) -> Object | None:
         "clientConfig": client,
         "rules": [rule | {"operations": ["CREATE"]} for rule in charts["rules"]],
         "namespaceSelector": namespaces | {"matchExpressions": expressions},
-        "matchConditions": [{"name": "a-profile-could-match", "expression": _expression(selections)}],
-        "reinvocationPolicy": "Never",  # A second call would append each suffix again.
+        "matchConditions": [
+            {"name": "a-profile-could-match", "expression": _expression(selections)},
+            _NO_MIRROR,
+        ],
+        "reinvocationPolicy": "Never",  # The chart's entry is called again, and takes up late containers.
     }
 
 

@@ -1,26 +1,30 @@
-"""What ClusterColocationProfiles make of a new pod. No step alters its input."""
+"""What ClusterColocationProfiles make of a new pod. No step alters its input.
+
+A copy of a stored pod is a new pod too, as in a restore, and must come out as it went in. Where the pod alone
+cannot show what was done to it, it gets a record.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypedDict
+from dataclasses import dataclass, replace
+from typing import TypedDict
 
 import msgspec
 
 from cotenant.api import keys
-from cotenant.api.amount import whole
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.objects import Object, annotations_of, labels_of
-from cotenant.api.quantity import InvalidQuantity, format_quantity
+from cotenant.api.profile_record import PROFILE_RECORD, ProfileRecord, record_of
+from cotenant.api.quantity import InvalidQuantity
 from cotenant.api.selector import InvalidSelector, Selector, parse_selector
-from cotenant.policy.admission import CONTAINER_LISTS, Prepared
-from cotenant.policy.qos import Priority, effective_priority, kube_class
+from cotenant.policy.admission import Prepared, has_room_for, is_mirror
+from cotenant.policy.qos import kube_class
 from cotenant.policy.strategic_merge import InvalidPatch, patched_pod
+from cotenant.policy.translation import declared_tier, translated, without_refilled_amounts
 
 SKIP_TRANSLATION = "config.koordinator.sh/skip-update-resources"
 
 _PERCENT = re.compile(r"([+-]?[0-9]{1,9})%")
-_TIER_NAMES = {Priority.BATCH: keys.BATCH_RESOURCES, Priority.MID: (keys.MID_CPU, keys.MID_MEMORY)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,10 @@ class Profile:
     namespaces: Selector | None
     chance: int | InvalidField
     mistakes: tuple[InvalidField, ...]
+
+    @property
+    def is_drawn(self) -> bool:
+        return isinstance(self.chance, int) and 0 < self.chance < 100
 
     @property
     def priority_class_names(self) -> list[str]:
@@ -70,8 +78,20 @@ def read_profile(obj: Object) -> Profile:
 
 def selecting_pod(profiles: Iterable[Profile], pod: Object) -> list[Profile]:
     """Return, in the order in which they apply, the profiles that select the pod if they select its namespace."""
-    labels = labels_of(pod)
-    selecting = (each for each in profiles if each.namespaces and each.pods and each.pods.matches(labels))
+    if is_mirror(pod):
+        return []
+    labels, record = labels_of(pod), record_of(pod)
+    selecting = []
+    for each in profiles:
+        if not (each.namespaces and each.pods):
+            continue
+        if each.name in record.applied:
+            selecting.append(replace(each, chance=100) if each.is_drawn else each)
+        # An author can write the record, so it is no way out of a profile that is meant for every pod.
+        elif each.name in record.passed_over and (each.pods.requirements or each.is_drawn):
+            continue
+        elif each.pods.matches(labels):
+            selecting.append(each)
     return sorted(selecting, key=lambda each: each.name)
 
 
@@ -87,16 +107,77 @@ def drawn(profiles: Iterable[Profile], draw: Callable[[], int]) -> list[Profile]
 
 
 def apply_profiles(
-    pod: Object, profiles: Sequence[Profile], priority_classes: Mapping[str, Object]
+    pod: Object,
+    profiles: Sequence[Profile],
+    priority_classes: Mapping[str, Object],
+    *,
+    of_namespace: Sequence[Profile] = (),
 ) -> Prepared:
-    """`priority_classes` holds those that the profiles name, as far as they exist. Raises InvalidField."""
+    """Raises InvalidField.
+
+    `priority_classes` holds those that the profiles name, as far as they exist. `of_namespace` holds all
+    profiles that select the pod's namespace.
+    """
+    if is_mirror(pod):
+        return Prepared(pod)
+    changed = _applied(pod, profiles, priority_classes)
+    applied, labels = frozenset(each.name for each in profiles), labels_of(changed.pod)
+    record = ProfileRecord(
+        applied=applied,
+        passed_over=frozenset(
+            each.name
+            for each in of_namespace
+            if each.name not in applied and each.chance != 0 and each.pods and each.pods.matches(labels)
+        ),
+        translated=_translate(profiles) and declared_tier(changed.pod) is not None,
+    )
+    if (
+        record.translated
+        or record.passed_over
+        or PROFILE_RECORD in annotations_of(pod)
+        or not all(each.pods and each.pods.matches(labels) and not each.is_drawn for each in profiles)
+        or _applied(changed.pod, profiles, priority_classes).pod != changed.pod
+    ):
+        annotations = {**annotations_of(changed.pod), PROFILE_RECORD: record.to_text()}
+        if has_room_for(annotations):
+            return replace(changed, pod=_with_maps(changed.pod, annotations=annotations))
+    return changed
+
+
+def _applied(
+    arrived: Object, profiles: Sequence[Profile], priority_classes: Mapping[str, Object]
+) -> Prepared:
+    pod = without_refilled_amounts(arrived) if _translate(profiles) else arrived
     for profile in profiles:
-        pod = _with_fields(pod, profile, priority_classes)
+        pod = _with_fields(pod, profile, priority_classes, labels_of(arrived))
         if profile.spec.get("patch"):
             pod = _with_patch(pod, profile, priority_classes)
-    if not profiles or not all(profile.translates for profile in profiles):
-        return Prepared(pod)
-    return _translated(pod)
+    earlier = record_of(arrived).applied
+    if repeated := [each.spec for each in profiles if each.name in earlier]:
+        pod = _with_derived_values_of(arrived, pod, repeated)
+    return translated(pod) if _translate(profiles) else Prepared(pod)
+
+
+def _translate(profiles: Sequence[Profile]) -> bool:
+    return bool(profiles) and all(profile.translates for profile in profiles)
+
+
+def _with_derived_values_of(arrived: Object, pod: Object, specs: Sequence[Object]) -> Object:
+    """What was copied or suffixed once stays, since what it was made from may have changed since."""
+    labels = [key for each in specs for key in each.get("labelKeysMapping", {}).values()]
+    labels += (key for each in specs for key in each.get("labelSuffixes", ()))
+    annotations = [key for each in specs for key in each.get("annotationKeysMapping", {}).values()]
+
+    def kept(of: Callable[[Object], Mapping[str, str]], derived: Iterable[str]) -> dict[str, str]:
+        return {**of(pod), **{key: of(arrived)[key] for key in derived if key in of(arrived)}}
+
+    return _with_maps(pod, labels=kept(labels_of, labels), annotations=kept(annotations_of, annotations))
+
+
+def _with_maps(pod: Object, **maps: Mapping[str, str]) -> Object:
+    return pod | {
+        "metadata": (pod.get("metadata") or {}) | {name: each for name, each in maps.items() if each}
+    }
 
 
 def _chance(name: str, spec: Object) -> int | InvalidField:
@@ -109,15 +190,18 @@ def _chance(name: str, spec: Object) -> int | InvalidField:
     return _mistake(name, "probability", cause, 'write 30 without quotes, or "30%"')
 
 
-def _with_fields(pod: Object, profile: Profile, priority_classes: Mapping[str, Object]) -> Object:
+def _with_fields(
+    pod: Object, profile: Profile, priority_classes: Mapping[str, Object], arrived: Mapping[str, str]
+) -> Object:
     given = profile.spec
     labels = {**labels_of(pod), **given.get("labels", {})}
     annotations = {**annotations_of(pod), **given.get("annotations", {})}
     for values, mapping in ((labels, "labelKeysMapping"), (annotations, "annotationKeysMapping")):
         values |= {target: values.get(source, "") for source, target in given.get(mapping, {}).items()}
-    labels |= {
-        key: labels[key] + suffix for key, suffix in given.get("labelSuffixes", {}).items() if key in labels
-    }
+    for key, suffix in given.get("labelSuffixes", {}).items():
+        # A pod that Koordinator has admitted carries the suffix, and no record.
+        if key in labels and not (labels[key] == arrived.get(key) and labels[key].endswith(suffix)):
+            labels[key] += suffix
     for field, key in (("qosClass", keys.QOS_CLASS), ("koordinatorPriority", keys.SUB_PRIORITY)):
         if given.get(field, "") != "":
             labels[key] = str(given[field])
@@ -126,8 +210,7 @@ def _with_fields(pod: Object, profile: Profile, priority_classes: Mapping[str, O
         spec["schedulerName"] = given["schedulerName"]
     if name := given.get("priorityClassName"):
         spec |= _priority_fields(name, priority_classes, profile, "priorityClassName")
-    maps = {field: values for field, values in (("labels", labels), ("annotations", annotations)) if values}
-    return pod | {"metadata": (pod.get("metadata") or {}) | maps, "spec": spec}
+    return _with_maps(pod, labels=labels, annotations=annotations) | {"spec": spec}
 
 
 def _priority_fields(
@@ -184,44 +267,10 @@ def _with_patch(pod: Object, profile: Profile, priority_classes: Mapping[str, Ob
         remedy = "write it as a part of a Pod, with quotes around label values"
         raise _mistake(profile.name, "patch", f"it gives no valid pod: {error}", remedy) from None
     name = patched["spec"].get("priorityClassName")
-    if name and name != pod["spec"].get("priorityClassName"):
+    if name in profile.priority_class_names:
         fields = _priority_fields(name, priority_classes, profile, "patch.spec.priorityClassName")
         return patched | {"spec": patched["spec"] | fields}
     return patched
-
-
-def _translated(pod: Object) -> Prepared:
-    """`spec.overhead` stays as it is: the API server refuses one that differs from the RuntimeClass."""
-    spec = pod["spec"]
-    names = _TIER_NAMES.get(effective_priority(labels_of(pod), spec.get("priority"), kube_class(spec)))
-    if names is None:
-        return Prepared(pod)
-    lists = {
-        part: [_in_tier(each, *names) for each in spec[part]] for part in CONTAINER_LISTS if spec.get(part)
-    }
-    warning = (
-        f"the pod-level spec.resources cannot hold {names[0]} or {names[1]}, and keeps reserving native "
-        "resources; move the amounts to the containers"
-    )
-    return Prepared(pod | {"spec": spec | lists}, (warning,) if spec.get("resources") else ())
-
-
-def _in_tier(container: Object, cpu: str, memory: str) -> Object:
-    def renamed(amounts: Mapping[str, Any]) -> Object:
-        moved = dict(amounts)
-        if "cpu" in moved:
-            moved[cpu] = format_quantity(whole(moved.pop("cpu"), scale=1000))
-        if "memory" in moved:
-            moved[memory] = moved.pop("memory")
-        return moved
-
-    resources = container.get("resources") or {}
-    limits = renamed(resources.get("limits") or {})
-    requests = {name: limits[name] for name in (cpu, memory) if name in limits} | renamed(
-        resources.get("requests") or {}
-    )
-    lists = {part: amounts for part, amounts in (("limits", limits), ("requests", requests)) if amounts}
-    return container | {"resources": resources | lists} if lists else container
 
 
 def _mistake(profile: str, field: str, cause: str, remedy: str) -> InvalidField:

@@ -50,6 +50,23 @@ def resized_request(
     return _largest([actual, allocated] if infeasible else [spec, actual, allocated])
 
 
+def resized_pod_level(
+    *,
+    spec: Mapping[str, Number],
+    actual: Mapping[str, Number] | None,
+    allocated: Mapping[str, Number],
+    infeasible: bool,
+) -> Mapping[str, Number]:
+    """Return what pod-level requests hold during a resize. `actual` is None where the status has none.
+
+    The status of a pod sums up its containers too, so it counts only for resources that the spec names.
+    """
+    if actual is None:
+        return spec
+    held = resized_request(spec=spec, actual=actual, allocated=allocated, infeasible=infeasible)
+    return {name: held.get(name, amount) for name, amount in spec.items()}
+
+
 def is_sidecar(init_container: Mapping[str, Any]) -> bool:
     return init_container.get("restartPolicy") == "Always"
 

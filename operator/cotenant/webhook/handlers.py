@@ -15,6 +15,7 @@ from cotenant.policy import profile_entry
 from cotenant.policy.admission import prepare_pod, recorded_kata_handler, refresh_pod
 from cotenant.policy.admission_checks import check_config_map, check_pod, describe_pod
 from cotenant.policy.kata import is_kata_handler
+from cotenant.policy.translation import with_late_containers_translated
 from cotenant.webhook import lanes
 from cotenant.webhook.lookup import Lookup
 from cotenant.webhook.patch import json_patch
@@ -62,12 +63,18 @@ class Handlers:
             return Answer()
         old_pod = request.old_object
         handler, problems = await self._kata_handler(pod, old_pod)
-        prepare = partial(prepare_pod, pod) if old_pod is None else partial(refresh_pod, pod, old_pod)
-        prepared = await lanes.for_pod(partial(prepare, handler), pod, old_pod)
-        return Answer(patch=json_patch(pod, prepared.pod), warnings=(*problems, *prepared.warnings))
+
+        def prepare() -> Answer:
+            if old_pod is None:
+                prepared = prepare_pod(with_late_containers_translated(pod), handler)
+            else:
+                prepared = refresh_pod(pod, old_pod, handler)
+            return Answer(patch=json_patch(pod, prepared.pod), warnings=(*problems, *prepared.warnings))
+
+        return await lanes.for_pod(prepare, pod, old_pod)
 
     async def _validate_pod(self, request: Request) -> Answer:
-        if (pod := request.written("Pod")) is None:
+        if (pod := request.written("Pod", also="resize")) is None:
             return Answer()
         verdict = await lanes.for_pod(partial(check_pod, pod, request.old_object), pod, request.old_object)
         return Answer(errors=verdict.errors, warnings=verdict.warnings)
@@ -81,7 +88,7 @@ class Handlers:
 
     async def _observe_pod(self, request: Request) -> Answer:
         """Compare here: only a validating hook sees the pod as every other webhook has left it."""
-        if (pod := request.written("Pod")) is None:
+        if (pod := request.written("Pod", also="resize")) is None:
             return Answer()
         if patch := (await self._mutate_pod(request)).patch:
             DIFFERENCES.labels("patch").inc()

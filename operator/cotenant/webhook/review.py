@@ -28,9 +28,9 @@ class Request(msgspec.Struct, rename="camel"):
     object: Object | None = None
     old_object: Object | None = None
 
-    def written(self, kind: str) -> Object | None:
-        """Return the object, if this is a create or update of that kind itself."""
-        is_write = self.operation in ("CREATE", "UPDATE") and not self.sub_resource
+    def written(self, kind: str, *, also: str = "") -> Object | None:
+        """Return the object, if this is a create or update of that kind itself, or of the named part."""
+        is_write = self.operation in ("CREATE", "UPDATE") and self.sub_resource in ("", also)
         return self.object if is_write and self.kind.kind == kind else None
 
 

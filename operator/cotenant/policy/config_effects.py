@@ -1,0 +1,218 @@
+"""The settings of each key that can have no effect on any node. A rule gets what was written for one set of nodes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from cotenant.api.conform import Problem
+from cotenant.api.errors import quoted
+from cotenant.api.eviction import EvictionKind
+from cotenant.api.objects import Object
+from cotenant.api.quantity import parse_quantity
+from cotenant.policy.config_keys import COLOCATION, HOST_APPLICATIONS, RESOURCE_QOS, SYSTEM, THRESHOLD
+from cotenant.policy.eviction_rules import is_configured
+from cotenant.policy.lending_settings import DEFAULTS
+from cotenant.policy.protection import eviction, system
+from cotenant.policy.protection.settings import MAX_APPLICATIONS
+
+Rule = Callable[[Object], Iterator[Problem]]
+
+_STORED_BLOCKS = {
+    "resctrlQOS": "cache and memory bandwidth are not divided",
+    "blkioQOS": "disk traffic is not limited",
+    "networkQOS": "network traffic is not limited",
+}
+_SATISFACTION = ("cpuEvictBESatisfactionLowerPercent", "cpuEvictBESatisfactionUpperPercent")
+# By field: those without which no kind of eviction reads it.
+_EVICTION_NEEDS = {
+    **dict.fromkeys((*_SATISFACTION, "cpuEvictBEUsageThresholdPercent"), _SATISFACTION),
+    **dict.fromkeys(
+        ("cpuEvictThresholdPercent", "cpuEvictLowerPercent"),
+        ("cpuEvictThresholdPercent", "evictEnabledPriorityThreshold"),
+    ),
+    **{
+        field: (*marks, "allocatableEvictPriorityThreshold")
+        for resource in ("cpu", "memory")
+        for marks in [
+            (f"{resource}AllocatableEvictThresholdPercent", f"{resource}AllocatableEvictLowerPercent")
+        ]
+        for field in marks
+    },
+}
+
+
+def _stored_only(path: str, outcome: str) -> Problem:
+    return Problem(
+        path,
+        f"Cotenant stores this and does not enforce it, so {outcome}",
+        "remove it, unless another tool reads it",
+    )
+
+
+def _waits_for(path: str, condition: str, remedy: str) -> Problem:
+    return Problem(path, f"it has no effect {condition}", remedy)
+
+
+def _never_enabled(path: str, block: Object) -> Iterator[Problem]:
+    """`enable: false` is a choice, and its absence an oversight."""
+    if block and "enable" not in block:
+        yield Problem(
+            f"{path}.enable".removeprefix("."),
+            "it is missing, so the settings beside it have no effect",
+            "set it to true, or to false to keep them for later",
+        )
+
+
+def _blocks(qos: Object) -> Iterator[tuple[str, str, Object]]:
+    for owner, blocks in qos.items():
+        if owner != "policies":
+            yield from ((owner, name, block) for name, block in blocks.items() if block)
+
+
+def _qos_unenforced(qos: Object) -> Iterator[Problem]:
+    for owner, name, block in _blocks(qos):
+        path = f"{owner}.{name}"
+        if block.get("enable") is False:
+            continue
+        if name in _STORED_BLOCKS:
+            yield _stored_only(path, _STORED_BLOCKS[name])
+        elif owner == "cgroupRoot":
+            yield _stored_only(path, "the root cgroup stays as it is")
+        elif (owner, name) == ("systemClass", "cpuQOS"):
+            yield _stored_only(path, "SYSTEM pods are scheduled as before")
+        elif block.get("pageCacheEnable"):
+            yield _stored_only(f"{path}.pageCacheEnable", "the page cache is not limited")
+        elif block.get("groupIdentity") and _has_core_scheduling(qos):
+            yield _stored_only(f"{path}.groupIdentity", "only core scheduling sets the class apart")
+        if owner == "lsrClass" and block.get("schedIdle"):
+            yield _waits_for(f"{path}.schedIdle", "on the class whose cgroup holds every pod", "remove it")
+    if qos.get("policies", {}).get("netQOSPolicy"):
+        yield _stored_only("policies.netQOSPolicy", _STORED_BLOCKS["networkQOS"])
+
+
+def _qos_incomplete(qos: Object) -> Iterator[Problem]:
+    for owner, name, block in _blocks(qos):
+        if name in _STORED_BLOCKS or owner == "cgroupRoot" or (owner, name) == ("systemClass", "cpuQOS"):
+            continue
+        yield from _never_enabled(f"{owner}.{name}", block)
+        if name == "cpuQOS" and block.get("enable") and not _has_core_scheduling(qos):
+            yield Problem(
+                f"{owner}.{name}",
+                "it has no effect under the policy groupIdentity, which Cotenant does not enforce",
+                "set policies.cpuPolicy to coreSched, or remove it",
+            )
+
+
+def _has_core_scheduling(qos: Object) -> bool:
+    return bool(qos.get("policies", {}).get("cpuPolicy") == "coreSched")
+
+
+def _threshold_incomplete(written: Object) -> Iterator[Problem]:
+    yield from _never_enabled("", written)
+    told = set()
+    for field, needed in _EVICTION_NEEDS.items() if written.get("enable") else ():
+        if (
+            field in written
+            and needed not in told
+            and (lacking := [each for each in needed if each not in written])
+        ):
+            told.add(needed)
+            yield _waits_for(field, f"without {' and '.join(lacking)}", "set that too, or remove it")
+
+
+def _threshold_at_odds(written: Object) -> Iterator[Problem]:
+    settings = THRESHOLD.defaults | written
+    if not settings["enable"]:
+        return
+    kind, held_at = EvictionKind.BE_CPU, settings["cpuSuppressThresholdPercent"]
+    if is_configured(kind, settings) and (problem := eviction.settings_problem(kind, settings)):
+        yield Problem(_SATISFACTION[0], f"with these marks {kind} never acts", _as_remedy(problem))
+    if (floor := settings.get("cpuSuppressMinPercent", 0)) > held_at:
+        cause = f"{floor} is above {held_at}, the cpuSuppressThresholdPercent here, so BE pods never give way"
+        yield Problem("cpuSuppressMinPercent", cause, "lower it", floor)
+    if (
+        is_configured(EvictionKind.CPU, settings)
+        and (evicts := settings["cpuEvictThresholdPercent"]) <= held_at
+    ):
+        cause = (
+            f"{evicts} is not above {held_at}, the cpuSuppressThresholdPercent here, "
+            "so pods are evicted for the CPU that suppression allows"
+        )
+        yield Problem("cpuEvictThresholdPercent", cause, "raise it", evicts)
+
+
+def _system_unenforced(written: Object) -> Iterator[Problem]:
+    if parse_quantity(written.get("totalNetworkBandwidth", 0)):
+        yield _stored_only("totalNetworkBandwidth", _STORED_BLOCKS["networkQOS"])
+    if written.get("pageCacheLimitEnabled"):
+        yield _stored_only("pageCacheLimitEnabled", "the page cache is not limited")
+    # Whether minFreeKbytesFactor is in range depends on each node's memory.
+    for field, why in system.plan_system(written | {"minFreeKbytesFactor": None}, 0).skipped.items():
+        yield Problem(field, "the agent skips it", _as_remedy(why))
+
+
+def _applications_unmeasured(written: Object) -> Iterator[Problem]:
+    names = Counter(each.get("name", "") for each in written.get("applications", ()))
+    if names.pop("", 0):
+        yield Problem("applications", "one with no name is not measured", "give each a name")
+    for name, count in names.most_common(1):
+        if count > 1:
+            yield Problem(
+                "applications", f"of those named {quoted(name)} only the last counts", "rename the others"
+            )
+    if len(names) > MAX_APPLICATIONS:
+        yield Problem("applications", f"only the first {MAX_APPLICATIONS} are measured", "list fewer")
+
+
+def _lending_unenforced(written: Object) -> Iterator[Problem]:
+    settings = DEFAULTS | written
+    if settings["cpuCalculatePolicy"] == "request":
+        yield Problem(
+            "cpuCalculatePolicy",
+            '"request" acts as "usage" for CPU',
+            "use maxUsageRequest to count requests",
+            "request",
+        )
+    if settings["metricMemoryCollectPolicy"] == "usageWithHotPageCache":
+        cause = 'hot pages are not measured, so it acts as "usageWithoutPageCache"'
+        yield Problem(
+            "metricMemoryCollectPolicy", cause, "write that, or usageWithPageCache", "usageWithHotPageCache"
+        )
+    interval, minutes = settings["metricReportIntervalSeconds"], settings["degradeTimeMinutes"]
+    if settings["enable"] and interval > minutes * 60:
+        cause = (
+            f"{interval} is longer than degradeTimeMinutes ({minutes}), so lending stops before each report"
+        )
+        yield Problem("metricReportIntervalSeconds", cause, "lower it, or raise degradeTimeMinutes", interval)
+
+
+def _lending_incomplete(written: Object) -> Iterator[Problem]:
+    yield from _never_enabled("", {name: value for name, value in written.items() if name != "extensions"})
+    if not written.get("enable"):
+        return
+    is_static = written.get("midReclaimMode") == "static"
+    if is_static and written.get("midUnallocatedPercent"):
+        yield _waits_for("midUnallocatedPercent", "while midReclaimMode is static", "remove one of the two")
+    for title in () if is_static else ("CPU", "Memory"):
+        if written.get(share := f"midStatic{title}ReservedPercent"):
+            yield _waits_for(share, "unless midReclaimMode is static", "set that too, or remove it")
+        if written.get(cap := f"mid{title}ThresholdPercent") and not written.get("midUnallocatedPercent"):
+            condition = "while no mid resources are offered, since Cotenant predicts no peaks"
+            yield _waits_for(cap, condition, "set midUnallocatedPercent, or midReclaimMode to static")
+
+
+def _as_remedy(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:].removesuffix(".")
+
+
+RULES: dict[str, tuple[Rule, ...]] = {
+    THRESHOLD.name: (_threshold_incomplete, _threshold_at_odds),
+    RESOURCE_QOS.name: (_qos_unenforced, _qos_incomplete),
+    SYSTEM.name: (_system_unenforced,),
+    HOST_APPLICATIONS.name: (_applications_unmeasured,),
+    COLOCATION.name: (_lending_unenforced, _lending_incomplete),
+}
+WAITING = (
+    _threshold_incomplete,
+    _qos_incomplete,
+    _lending_incomplete,
+)  # An entry can supply what these miss.
