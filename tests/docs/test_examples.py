@@ -60,6 +60,12 @@ def test_a_config_passes_check(block):
     assert outcome == block.mark, config.errors + config.warnings
 
 
+@pytest.mark.parametrize("block", OTHERS, ids=str)
+def test_a_pods_annotations_draw_no_warning(block):
+    config = read_config([(str(block), yaml.safe_dump_all(EXAMPLES[block]))], pods_suffice=True)
+    assert bool(config.warnings) == (block.mark == "warns"), config.warnings
+
+
 @pytest.fixture(scope="module")
 def admitting(module_hub, module_processes):
     """A cluster with the webhook, and with what examples refer to: a dry run stores nothing for the next."""

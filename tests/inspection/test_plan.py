@@ -188,6 +188,21 @@ def test_a_user_who_may_not_read_pods_gets_the_rest_and_is_told(cluster, tmp_pat
     assert "no pod" not in text
 
 
+def test_a_setting_is_held_against_the_file_and_against_the_keys_that_stay(cluster, tmp_path):
+    lending, clash = {"enable": True, "memoryReclaimThresholdPercent": 90}, "90 is not below"
+    both = plan_of(
+        cluster, config(colocation=lending, resource_threshold={"clusterStrategy": {"enable": True}})
+    )
+    assert [clash in each["message"] for each in both["warnings"]] == [True]
+    assert not any(clash in note for note in both["notes"])
+
+    live = {"resource-threshold-config": json.dumps({"clusterStrategy": {"enable": True}})}
+    cluster.patch("ConfigMap", keys.CONFIG_MAP, {"data": live}, namespace=cluster.namespace)
+    (tmp_path / "colocation-config.json").write_text(json.dumps(lending))
+    alone = ask(cluster, "plan", "-f", tmp_path)
+    assert (alone["warnings"], sum(clash in note for note in alone["notes"])) == ([], 1)
+
+
 def test_a_terminal_shows_progress_and_wraps(cluster, tmp_path):
     (tmp_path / "next.json").write_text(json.dumps(NEXT))
     code, written = on_terminal(

@@ -18,8 +18,8 @@ app = typer.Typer()
 
 @app.command()
 def check(files: Files, output: Output = Format.TEXT) -> None:
-    """Validate a config offline, by the webhook's rules."""
-    config = load_config(files)
+    """Validate a config offline, by the webhook's rules, and name pod annotations that have no effect."""
+    config = load_config(files, pods_suffice=True)
     if output is Format.JSON:
         print_json({"config": config.understood} | mistakes_as_json(config))
     else:
@@ -28,7 +28,7 @@ def check(files: Files, output: Output = Format.TEXT) -> None:
     raise typer.Exit(EXIT_PROBLEM if config.errors else 0)
 
 
-def load_config(files: Sequence[str]) -> "FileConfig":
+def load_config(files: Sequence[str], *, pods_suffice: bool = False) -> "FileConfig":
     """A file that cannot be read is one error among the others."""
     from cotenant.inspection.config_files import Mistake, read_config
     from cotenant.policy.config import Finding
@@ -39,7 +39,7 @@ def load_config(files: Sequence[str]) -> "FileConfig":
             texts.append((source_name(name), read_text(name)))
         except UnreadableFile as error:
             unreadable.append(Mistake(error.source, Finding("", "", error.cause, error.remedy)))
-    return read_config(texts, unreadable)
+    return read_config(texts, unreadable, pods_suffice=pods_suffice)
 
 
 def print_mistakes(config: "FileConfig") -> None:
@@ -71,5 +71,10 @@ def _verdict(config: "FileConfig") -> tuple[Toned, str]:
     warnings = f", {counted(len(config.warnings), 'warning')}" if config.warnings else ""
     if config.errors:
         return Toned("Not valid", Tone.BAD), f": {counted(len(config.errors), 'error')}{warnings}."
+    if config.is_absent:
+        checked = counted(config.pod_sources, "object")
+        return Toned(
+            "No config", Tone.STRONG
+        ), f"{warnings}: only the pod annotations of {checked} were checked."
     read = ", ".join(config.understood) or "it sets nothing, so the defaults apply"
     return Toned("Valid", Tone.GOOD), f"{warnings}: {read}."

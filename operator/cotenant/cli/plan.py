@@ -41,11 +41,11 @@ def plan(
 ) -> None:
     """Show what a new config would do to the cluster. It changes nothing."""
     config = load_config(files)
-    if output is Format.TEXT:
-        print_mistakes(config)
     if config.errors:
         if output is Format.JSON:
             print_json(mistakes_as_json(config))
+        else:
+            print_mistakes(config)
         fail("the config has errors, so there is no plan")
     home = _namespace(config.manifest, namespace)
 
@@ -54,11 +54,17 @@ def plan(
     from cotenant.inspection.plan.forecast import Removal, forecast
 
     removal = Removal.ALL if replace else Removal.AS_KUBECTL_APPLY if config.manifest else Removal.NONE
-    result = survey_cluster(kubeconfig, context, home, partial(forecast, data=config.data, removal=removal))
-    if output is Format.JSON:
-        print_json(as_json(result) | mistakes_as_json(config))
-    else:
-        print_plan(result, verbose=verbose)
+    try:
+        result = survey_cluster(
+            kubeconfig, context, home, partial(forecast, data=config.data, removal=removal)
+        )
+        if output is Format.JSON:
+            print_json(as_json(result) | mistakes_as_json(config))
+        else:
+            print_plan(result, verbose=verbose)
+    finally:
+        if output is Format.TEXT:
+            print_mistakes(config)  # Last, so that a long plan does not push them off the screen.
     raise typer.Exit(EXIT_PROBLEM if result.left_out else 0)
 
 

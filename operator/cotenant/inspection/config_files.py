@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import PurePath
 
 from cotenant.api import keys
@@ -12,8 +13,11 @@ from cotenant.api.documents import MAX_CHARS, InvalidDocument
 from cotenant.api.errors import printable, quoted
 from cotenant.api.manifests import Manifest, parse_manifests
 from cotenant.api.objects import Object
+from cotenant.inspection.pod_files import pod_annotations, shapes_pods
+from cotenant.policy.admission_annotations import idle_annotations
 from cotenant.policy.admission_checks import read_config_map
-from cotenant.policy.config import Finding
+from cotenant.policy.config import Finding, KeyConfig
+from cotenant.policy.config_advice import advice
 from cotenant.policy.config_keys import CONFIG_KEYS
 
 MAX_CONFIG_MAPS = 100
@@ -50,8 +54,16 @@ class FileConfig:
     errors: list[Mistake] = field(default_factory=list)
     warnings: list[Mistake] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    keys: dict[str, tuple[str, KeyConfig]] = field(
+        default_factory=dict
+    )  # Those with no error, and their files.
+    pod_sources: int = 0  # Pods, workloads and profiles.
     chars_read: int = 0
     values_read: int = 0
+
+    @property
+    def is_absent(self) -> bool:
+        return self.manifest is None and not self.data
 
     def refuse(self, file: str, cause: str, remedy: str, *, path: str = "") -> None:
         self.errors.append(Mistake(file, Finding("", path, cause, remedy)))
@@ -60,7 +72,9 @@ class FileConfig:
         self.warnings.append(Mistake(file, Finding("", path, cause, remedy)))
 
 
-def read_config(texts: Sequence[tuple[str, str]], unreadable: Sequence[Mistake] = ()) -> FileConfig:
+def read_config(
+    texts: Sequence[tuple[str, str]], unreadable: Sequence[Mistake] = (), *, pods_suffice: bool = False
+) -> FileConfig:
     """`texts` holds each file's name and text. One that is named as a key may hold just that key's text."""
     config = FileConfig(errors=list(unreadable), files=[name for name, _ in texts])
     manifests: list[Manifest] = []
@@ -75,12 +89,18 @@ def read_config(texts: Sequence[tuple[str, str]], unreadable: Sequence[Mistake] 
             hint = ", or name the file as its key, such as resource-qos-config.json"
             is_bare = error.cause.endswith("has no kind") and not _MANIFEST_FIELD.search(text)
             config.refuse(name, error.cause, error.remedy + hint * is_bare)
-    _read_config_maps(config, _ours(manifests))
+    ours = _ours(manifests)
+    _read_config_maps(config, ours)
     for name, config_map in single_keys:
         if _refuse_more(config, name):
             break
         _read_keys(config, name, config_map)
-    if not (config.manifest or single_keys or config.errors):
+    _advise(config)
+    _check_pod_annotations(config, manifests)
+    if len(ours) > 1:
+        cause = f"this is the last of {len(ours)} configs, and replaces the others"
+        config.warn(ours[-1].source, cause, "keep one, unless they are for different clusters")
+    if config.is_absent and not config.errors and not (pods_suffice and config.pod_sources):
         _refuse_for_no_config(config, manifests)
     return config
 
@@ -103,15 +123,13 @@ def _read_config_maps(config: FileConfig, manifests: list[Manifest]) -> None:
     for manifest in manifests:
         if _refuse_more(config, manifest.source):
             return
-        config.manifest, config.data, config.understood = manifest, {}, {}
+        _advise(config)  # About the one before. The last may yet get keys from files of their own.
+        config.manifest, config.data, config.understood, config.keys = manifest, {}, {}, {}
         config.errors += (Mistake(manifest.source, each) for each in _envelope_errors(manifest))
         if manifest.name not in ("", keys.CONFIG_MAP):
             cause = f"Cotenant does not read a ConfigMap named {quoted(manifest.name)}"
             config.warn(manifest.source, cause, f"name it {keys.CONFIG_MAP}", path="metadata.name")
         _read_keys(config, manifest.source, _with_texts(config, manifest))
-    if len(manifests) > 1:
-        cause = f"this is the last of {len(manifests)} configs, and replaces the others"
-        config.warn(manifests[-1].source, cause, "keep one, unless they are for different clusters")
 
 
 def _refuse_more(config: FileConfig, file: str) -> bool:
@@ -175,8 +193,27 @@ def _read_keys(config: FileConfig, file: str, config_map: Object) -> None:
     config.values_read += check.values_read
     config.data |= data
     config.understood |= {key: each.document for key, each in check.good.items() if key in data}
+    config.keys = {key: each for key, each in config.keys.items() if key not in data}
+    config.keys |= {key: (file, each) for key, each in check.good.items() if key in data}
     config.errors += (Mistake(file, each) for each in check.errors)
     config.warnings += (Mistake(file, each) for each in check.warnings)
+
+
+def _advise(config: FileConfig) -> None:
+    findings = advice({key: each for key, (_, each) in config.keys.items()})
+    config.warnings += (Mistake(config.keys[each.key][0], each) for each in findings)
+
+
+def _check_pod_annotations(config: FileConfig, manifests: list[Manifest]) -> None:
+    sources = list(filter(shapes_pods, manifests))
+    config.pod_sources = len(sources)
+    mistakes = (
+        Mistake(manifest.source, Finding("", f"{manifest.kind} {manifest.name}: {path}", cause, remedy))
+        for manifest in sources
+        for path, annotations in pod_annotations(manifest)
+        for cause, _, remedy in (told.rpartition("; ") for told in idle_annotations(annotations))
+    )
+    config.warnings += islice(mistakes, MAX_PROBLEMS)
 
 
 def _refuse_for_no_config(config: FileConfig, manifests: list[Manifest]) -> None:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from cotenant.api import keys
 from cotenant.api.documents import InvalidDocument, parse_json
-from cotenant.api.objects import Object, annotations_of
+from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.wording import counted
 from cotenant.inspection import rollout
 from cotenant.inspection.lending import measured_in, offered, settings_of
@@ -15,6 +15,7 @@ from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Reports, Snapshot, read_reports, take_snapshot
 from cotenant.inspection.survey import LeftOut, Shown, Survey
 from cotenant.policy.capacity import is_stale
+from cotenant.policy.config_advice import advice
 from cotenant.policy.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, THRESHOLD
 from cotenant.policy.last_good import config_in_force
 from cotenant.policy.protection.offline import counts_page_cache
@@ -76,6 +77,9 @@ async def forecast(survey: Survey, *, data: Mapping[str, str], removal: Removal)
     survey.on_progress("Comparing")
     nodes = snapshot.nodes or {}
     every = [fields.node_change(snapshot, old, new.keys, node) for node in nodes.values()]
+    # The caller has told what the files show by themselves.
+    told = advice({key: each for key, each in new.keys.items() if key in data})
+    notes += (str(each) for each in advice(new.keys, map(labels_of, nodes.values())) if each not in told)
     changed = [each for each in every if each.changed]
     reporting = await rollout.read_reporting(survey, snapshot)
     predictor = enforcement.Predictor(snapshot)
@@ -158,8 +162,9 @@ def _add_node(
 ) -> None:
     node, report = (snapshot.nodes or {})[change.name], reports.get(change.name)
     measured, settings, lent = measured_in(report), settings_of(config, node), offered(node)
-    if change.touches(LENDING):
-        lent = load.capacity_after(settings, node, pods, measured, snapshot.time).resources
+    if change.touches(LENDING, THRESHOLD.spec_field):
+        threshold = fields.spec_of(change.after).get(str(THRESHOLD.spec_field))
+        lent = load.capacity_after(settings, node, pods, measured, snapshot.time, threshold).resources
         if lent != offered(node):
             result.capacity.nodes[change.name] = Offer(before=offered(node), after=lent)
     if measured is None or is_stale(settings, measured, snapshot.time):

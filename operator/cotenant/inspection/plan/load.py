@@ -9,14 +9,13 @@ from cotenant.api.objects import Object
 from cotenant.inspection.plan.fields import NodeChange, spec_of
 from cotenant.inspection.pods import Pod
 from cotenant.inspection.survey import Shown
-from cotenant.policy.capacity import Capacity, plan_capacity
+from cotenant.policy.capacity import Capacity, noted_halt, plan_capacity
 from cotenant.policy.lending_settings import LendingSettings
 from cotenant.policy.measurements import Measurements
 from cotenant.policy.node.settings import read_settings
 from cotenant.policy.protection import suppression
 from cotenant.policy.protection.facts import room_of
 from cotenant.policy.protection.offline import Preview, preview_of
-from cotenant.policy.protection.settings import Strategy
 
 
 class Squeeze(Shown):
@@ -39,7 +38,12 @@ class Victim(Shown):
 
 
 def capacity_after(
-    settings: LendingSettings, node: Object, pods: Sequence[Pod], measured: Measurements | None, now: float
+    settings: LendingSettings,
+    node: Object,
+    pods: Sequence[Pod],
+    measured: Measurements | None,
+    now: float,
+    threshold: Object | None = None,
 ) -> Capacity:
     return plan_capacity(
         settings,
@@ -48,6 +52,8 @@ def capacity_after(
         tenants={pod.key: pod.shape.tenant for pod in pods if pod.shape.active},
         measured=measured,
         now=now,
+        threshold=threshold,
+        halted=noted_halt(node),
     )
 
 
@@ -73,7 +79,7 @@ def pressure_after(
     busy = sorted(
         (use for use in measured.pods if use.key in best_effort and use.cpu), key=lambda use: -use.cpu
     )
-    use, before, after = sum(each.cpu for each in busy), _limit(today, old), _limit(then, new)
+    use, before, after = sum(each.cpu for each in busy), today.limit, then.limit
     squeezes = []
     if after is not None and after < use and (before is None or after < before):
         names = [each.key for each in busy]
@@ -92,12 +98,6 @@ def pressure_after(
         for pod, kind, cause in _taken(then, allowed)
     ]
     return squeezes, victims
-
-
-def _limit(seen: Preview, strategy: Strategy) -> int | None:
-    if seen.allowance is None:
-        return None
-    return suppression.settled_millicores(seen.allowance.total, by_quota=strategy.by_quota)
 
 
 def _taken(seen: Preview, allowed: Collection[str]) -> Iterator[tuple[str, str, str]]:
