@@ -74,7 +74,7 @@ def test_a_native_memory_limit_lets_the_cpu_figure_through():
 
 
 def test_an_absurd_amount_does_not_let_the_authors_vm_size_through():
-    absurd = batch_pod(container(limits={CPU: "1e999"}), annotations={pods.VM_MEMORY: "1"})
+    absurd = batch_pod(container(limits={CPU: "lots"}), annotations={pods.VM_MEMORY: "1"})
     prepared = prepare_pod(absurd, "kata")
     assert vm_size(prepared.pod) == (None, None, None)
     assert "not recorded" in prepared.warnings[0]

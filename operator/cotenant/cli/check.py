@@ -8,7 +8,7 @@ import typer
 from cotenant.api.objects import Object
 from cotenant.api.wording import counted
 from cotenant.cli.files import Files, UnreadableFile, expand, read_text, source_name
-from cotenant.cli.output import EXIT_PROBLEM, Format, Output, Tone, Toned, print_json, print_line
+from cotenant.cli.output import EXIT_PROBLEM, Format, Output, Tone, Toned, print_item, print_json, print_line
 
 if TYPE_CHECKING:
     from cotenant.inspection.config_files import FileConfig, Mistake
@@ -42,13 +42,13 @@ def load_config(files: Sequence[str], *, pods_suffice: bool = False) -> "FileCon
     return read_config(texts, unreadable, pods_suffice=pods_suffice)
 
 
-def print_mistakes(config: "FileConfig") -> None:
+def print_mistakes(config: "FileConfig", *, wrapped: bool = False) -> None:
     for label, mistakes in (
         (Toned("error: ", Tone.BAD), config.errors),
         (Toned("warning: ", Tone.WARNING), config.warnings),
     ):
         for mistake in mistakes:
-            print_line(label, mistake.told(with_file=len(config.files) > 1))
+            (print_item if wrapped else print_line)(label, mistake.told(with_file=len(config.files) > 1))
 
 
 def mistakes_as_json(config: "FileConfig") -> Object:

@@ -64,7 +64,9 @@ def plan(
             print_plan(result, verbose=verbose)
     finally:
         if output is Format.TEXT:
-            print_mistakes(config)  # Last, so that a long plan does not push them off the screen.
+            print_mistakes(
+                config, wrapped=True
+            )  # Last, so that a long plan does not push them off the screen.
     raise typer.Exit(EXIT_PROBLEM if result.left_out else 0)
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from cotenant.api import keys
 from cotenant.api.batch_spec import BatchSpec
 from cotenant.api.errors import quoted
-from cotenant.api.quantity import parse_quantity
+from cotenant.api.quantity import stored_quantity
 
 FEWEST_MILLICORES = 10  # The smallest quota that the kernel enforces.
 MOST_MILLICORES = 8192 * 1000  # No kernel can be built for more CPUs.
@@ -22,7 +22,7 @@ def unit_slips(spec: BatchSpec) -> Iterator[str]:
 
 @lru_cache(maxsize=1024)
 def _slip(name: str, text: str) -> str | None:
-    amount = parse_quantity(text)
+    amount = stored_quantity(text)
     if amount <= 0:
         return None
     if name == keys.BATCH_CPU:
