@@ -167,7 +167,9 @@ class Loops:
         )
 
     def _any_stopping(self) -> bool:
-        return any(map(self._cgroups.exists, self._state.inventory.stopping()))
+        """The journal stands in for an API server that is away."""
+        known = (*self._state.inventory.stopping(), *self._journal.record.stopping)
+        return any(map(self._cgroups.exists, known))
 
     async def _await_api_server(self) -> None:
         await self._cluster.wait_synced()

@@ -62,7 +62,7 @@ class Record(msgspec.Struct, rename="camel"):
     static_pods: dict[str, str] = {}
     """The `NAMESPACE/NAME` of each static pod that the runtime has shown, by UID."""
     stopping: list[str] = []
-    """The cgroups of containers that were last seen stopping, for a restore, which has no API server to ask."""
+    """The cgroups of containers that were last seen stopping, for whoever has no API server to ask."""
     settings: Object = {}
     """The NodeSLO spec last seen, for a start while the API server or the NodeSLO is away."""
 
