@@ -112,6 +112,14 @@ def test_a_pod_under_a_profile_has_the_limits_that_it_had_without(priority, cont
         assert (plan.tier, limits_of(plan.pod.values)) == ("besteffort", of_pod)
 
 
+@pytest.mark.parametrize("amounts", [BATCH, MID, NATIVE], ids=["batch", "mid", "ordinary"])
+def test_a_limit_beyond_any_machine_is_no_limit(amounts):
+    huge = {"name": "huge", "resources": {"requests": amounts, "limits": dict.fromkeys(amounts, "1e102")}}
+    for plan in plans(batch_pod("job", containers=[container("main", BATCH), huge])):
+        assert limits_of(plan.pod.values)[1:] == ("max 100000", "max")
+        assert plan.containers["main"].values["memory.max"] == str(256 << 20)
+
+
 def test_mid_requests_are_not_counted_as_batch_ones():
     pod = batch_pod("job", containers=[container("a", MID), container("b", NATIVE)])
     assert pod_facts(pod).standing.lent_requests == {

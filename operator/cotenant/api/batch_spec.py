@@ -15,7 +15,7 @@ import msgspec
 from cotenant.api import keys
 from cotenant.api.errors import InvalidField, quoted, shortened
 from cotenant.api.objects import Object
-from cotenant.api.quantity import InvalidQuantity, parse_quantity, stored_quantity
+from cotenant.api.quantity import InvalidQuantity, stored_quantity
 
 BATCH_SPEC = "cotenant.dev/batch-spec"
 MAX_ANNOTATION_CHARS = 256 * 1024  # All that a pod's annotations may hold together.
@@ -294,5 +294,4 @@ def _figures(*amounts: str | None, cpu_scale: int = 1) -> BatchFigures:
 
 
 def _whole(text: str | None, scale: int = 1) -> int:
-    read = stored_quantity if scale > 1 else parse_quantity
-    return 0 if text is None else max(math.ceil(read(text) * scale), 0)
+    return 0 if text is None else max(math.ceil(stored_quantity(text) * scale), 0)
