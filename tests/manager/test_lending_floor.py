@@ -6,11 +6,11 @@ import uuid
 import pytest
 
 from cotenant.api import keys, offer_note
-from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY
+from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY, MID_MEMORY
 from tests.manager.test_lending import IDLE, NOTHING
 from tests.support import objects
 from tests.support.inspecting import ask, read_text
-from tests.support.lending import GIB, offer, report, sized_node, stamp, wait_for_offer, write_status
+from tests.support.lending import GIB, offer, report, sized_node, stamp, usage, wait_for_offer, write_status
 from tests.support.nodeslos import event_messages, set_config, wait_for_spec, writes_seen
 from tests.support.waiting import eventually, holds
 
@@ -141,6 +141,14 @@ def test_the_node_has_no_room_for_a_successor_before_its_pod_is_evicted(cluster,
     assert int(closed["resourceVersion"]) < int(evicted["resourceVersion"])
 
 
+def test_no_memory_is_offered_while_its_use_is_at_the_eviction_threshold(cluster, node):
+    static = {"midReclaimMode": "static", "midStaticMemoryReservedPercent": 20}
+    cluster.patch("Node", node, {"metadata": {"annotations": {keys.COLOCATION_STRATEGY: json.dumps(static)}}})
+    wait_for_offer(cluster, node, {MID_MEMORY: 20 * GIB})
+    write_status(cluster, node, {"nodeMetric": {"nodeUsage": usage(10, "70Gi")}})
+    wait_for_offer(cluster, node, {BATCH_CPU: 50_000, BATCH_MEMORY: 0, MID_MEMORY: 0})
+
+
 def test_a_node_whose_agent_has_not_been_ready_for_a_minute_offers_nothing(cluster, manager, node):
     def set_ready(status, *, age, namespace=cluster.namespace):
         ready = {"type": "Ready", "status": status, "lastTransitionTime": stamp(age)}
@@ -165,6 +173,12 @@ def test_a_node_whose_agent_has_not_been_ready_for_a_minute_offers_nothing(clust
     set_ready("True", age=0)
     wait_for_offer(cluster, node, IDLE)
     assert note(cluster, node) == {}
+
+
+def test_a_service_with_an_absurd_limit_still_counts(cluster, node):
+    resources = {"requests": {"memory": "20Gi"}, "limits": {"memory": "1e102"}}
+    cluster.create(objects.pod("boundless", resources=resources, nodeName=node))
+    wait_for_offer(cluster, node, {BATCH_MEMORY: 40 * GIB})
 
 
 def test_a_report_from_the_future_withdraws_the_offer(cluster, node):

@@ -172,6 +172,15 @@ def test_a_negative_use_of_the_node_spoils_the_report(part):
         plan(status={"nodeMetric": {"nodeUsage": usage(1, 1), part: usage(-1, 1)}})
 
 
+def test_an_absurd_amount_lends_less():
+    boundless = objects.pod("web", resources={"requests": {"memory": "20Gi"}, "limits": {"memory": "1e102"}})
+    assert plan(pods=[boundless]).resources[BATCH_MEMORY] == 35 * GIB
+    assert plan(pods=[service("web", "1e102")]).resources[BATCH_CPU] == 0
+    node = objects.node("n", status={"capacity": {"cpu": "8", "memory": "1e102"}})
+    report = {"status": {"updateTime": stamp(0), "nodeMetric": {"nodeUsage": usage(1, 1)}}}
+    assert capacity_of(config({"enable": True}), node, (), report).resources[BATCH_MEMORY] == 0
+
+
 def test_a_ratio_label_is_read_exactly():
     assert plan(labels={"node.koordinator.sh/cpu-reclaim-ratio": "0.29"}).resources[BATCH_CPU] == 19_000
 
