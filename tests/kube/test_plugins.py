@@ -1,5 +1,7 @@
+import asyncio
 import base64
 import json
+import threading
 import time
 from datetime import UTC, datetime
 
@@ -8,8 +10,9 @@ import yaml
 from kubernetes.config.kube_config import KubeConfigLoader
 
 from cotenant.api.errors import InvalidField
+from cotenant.api.kubeconfig import Access
 from cotenant.kube import exec_plugin
-from cotenant.kube.connection import load_connection
+from cotenant.kube.connection import Connection, load_connection
 from cotenant.kube.kubeconfig_files import access_from_files
 from tests.kube.test_kubeconfig_files import ANSWER, API_VERSION, write
 from tests.support.commands import cotenant
@@ -75,6 +78,24 @@ async def test_a_plugin_runs_again_when_its_token_ends_or_is_refused(tmp_path, s
     connection._renewed_at -= 600
     await connection.credentials(rejected=rejected)
     assert len((tmp_path / "runs").read_text()) == runs
+
+
+async def test_one_slow_login_serves_all_callers_and_outlasts_the_one_that_began_it():
+    def log_in():
+        logins.append(done.wait(60))
+        return access.with_(token="new")
+
+    logins, done = [], threading.Event()
+    access = Access("test", "https://127.0.0.1:1", token="old")
+    connection = Connection(access, log_in)
+    connection._renewed_at -= 600
+    first, *refused = [asyncio.create_task(connection.credentials(rejected=True)) for _ in range(3)]
+    await asyncio.sleep(0)
+    first.cancel()
+    assert (await connection.credentials()).token == "old"
+    done.set()
+    assert [each.token for each in await asyncio.gather(*refused)] == ["new", "new"]
+    assert logins == [True]
 
 
 def oidc(subject, expires):

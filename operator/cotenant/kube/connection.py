@@ -7,6 +7,7 @@ import ssl
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,9 @@ from cotenant.api.proxy_environment import proxy_from_environment
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 RENEW_SECONDS = 60  # The kubelet rotates a projected token at least two minutes before it expires.
 EXPIRY_MARGIN_SECONDS = 10
+
+# Not a loop's own threads: other work can fill those, and the Lease would wait for its token.
+_RENEWERS = ThreadPoolExecutor(thread_name_prefix="credentials")
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Connection:
         self.proxy = access.proxy_url or proxy_from_environment(access.server, os.environ) or None
         self._credentials = Credentials(_tls_context(access), access.token)
         self._renew = renew
+        self._renewal: Future[None] | None = None
         self._renewed_at = time.monotonic()
 
     @property
@@ -45,19 +50,33 @@ class Connection:
 
     async def credentials(self, *, rejected: bool = False) -> Credentials:
         """Return the credentials to send. `rejected` says that the server has refused the last ones."""
-        if self._renew and self._is_due(rejected):
-            self._renewed_at = time.monotonic()
-            access = await asyncio.to_thread(self._renew)
+        renewal = self._renewal
+        if renewal and not renewal.done():
+            # One login serves all callers, and holds up none whose credentials are still good.
+            if rejected or self._ends_within(0):
+                await asyncio.shield(asyncio.wrap_future(renewal))
+        elif self._renew and self._is_due(rejected):
+            self._renewal = renewal = _RENEWERS.submit(self._take, self._renew)
+            await asyncio.shield(asyncio.wrap_future(renewal))
+        return self._credentials
+
+    def _take(self, renew: Callable[[], Access]) -> None:
+        try:
+            access = renew()
             # A new TLS context would also mean new sockets.
             tls = self._credentials.tls if access.tls == self.access.tls else _tls_context(access)
             self.access, self._credentials = access, Credentials(tls, access.token)
-        return self._credentials
+        finally:
+            self._renewed_at = time.monotonic()
+
+    def _ends_within(self, seconds: float) -> bool:
+        return self.access.expires_at is not None and time.time() + seconds > self.access.expires_at
 
     def _is_due(self, rejected: bool) -> bool:
-        age, expires_at = time.monotonic() - self._renewed_at, self.access.expires_at
-        if rejected or (expires_at is not None and time.time() > expires_at - EXPIRY_MARGIN_SECONDS):
+        age = time.monotonic() - self._renewed_at
+        if rejected or self._ends_within(EXPIRY_MARGIN_SECONDS):
             return age > 1
-        return expires_at is None and age > RENEW_SECONDS
+        return self.access.expires_at is None and age > RENEW_SECONDS
 
 
 def load_connection(
