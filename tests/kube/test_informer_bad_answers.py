@@ -2,12 +2,13 @@
 
 import asyncio
 import time
+from unittest.mock import Mock
 
 import pytest
 from aiohttp import web
 
 from cotenant.kube import informer as informer_module
-from cotenant.kube.informer import Informer
+from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.kube.resources import NODES
 from cotenant.kube.store import TooLarge
@@ -83,6 +84,27 @@ async def test_a_frame_that_cannot_be_read_twice_is_passed_by_a_relist(scripted,
     assert [request.get("resourceVersion") for request in requests] == [None, "1", None, "1", None, "2"]
     assert [problem and told in problem for problem in problems] == [None, True, True, None]
     assert dict(informer.items()) == {"b": "2"}
+
+
+@pytest.mark.parametrize(("code", "lists"), [(500, 2), (429, 1)])
+async def test_history_that_the_server_keeps_failing_to_send_is_passed_by_a_relist(
+    scripted, run, code, lists
+):
+    page = b'{"metadata": {"resourceVersion": "1"}, "items": []}'
+    failure = b'{"type": "ERROR", "object": {"code": %d}}\n' % code
+    handler, requests = script(*[page, failure] * 3, page)
+    informer = Informer(await scripted(handler), NODES, JsonDecoder(dict))
+    run(informer)
+    await eventually_async(lambda: len(requests) == 8)
+    assert informer.lists_completed == lists
+
+
+async def test_a_fault_of_the_decoder_does_not_end_the_informer(scripted, run):
+    decoder = Mock(wraps=DECODER, list_accept="*/*", watch_accept="*/*")
+    decoder.page.side_effect = [MemoryError, DECODER.page()]
+    informer = Informer(await scripted(script(wire.page([node("a", 1)], 1))[0]), NODES, decoder)
+    run(informer)
+    await eventually_async(lambda: informer.current and informer.get("a"))
 
 
 async def test_watches_that_end_at_once_are_neither_hammered_nor_shown_as_current(scripted, run, monkeypatch):

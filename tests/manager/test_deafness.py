@@ -39,6 +39,16 @@ def test_the_manager_is_unready_while_deaf_and_then_catches_up(hub, processes):
     assert "eyJ" not in manager.log()  # How every token starts.
 
 
+def test_a_leader_that_cannot_read_its_config_is_unready(hub, processes):
+    with Saboteur(hub) as proxy:
+        proxy.spoil("403", "cotenant-last-good-config")
+        manager = processes.start("manager", server=proxy.url, ready=False)
+        eventually(lambda: "pass failed" in manager.log())
+        eventually(lambda: "config: " in manager.get("/readyz")[1])
+        proxy.mend()
+        manager.wait_ready()
+
+
 @pytest.fixture
 def deep_nodeslos(hub):
     """Around each depth at which some copy or decoder runs out of stack."""

@@ -7,11 +7,12 @@ import pytest
 
 from cotenant.api import keys
 from cotenant.api.kubeconfig import Access
-from cotenant.kube.connection import Connection
+from cotenant.kube.connection import Connection, load_connection
 from cotenant.manager import kopf_link, kopf_watches
 from cotenant.manager.kopf_watches import KopfWatches
 from tests.support.processes import render
 from tests.support.saboteur import ENDINGS, REFUSALS, Saboteur
+from tests.support.tunnel import Tunnel
 from tests.support.waiting import eventually_async
 
 
@@ -87,6 +88,20 @@ async def test_each_fault_is_told_and_what_it_hid_is_heard_afterwards(hub, heard
     )
     await eventually_async(lambda: [each.name for each in threading.enumerate()].count("kopf") == 1)
     assert "/elsewhere" not in heard.proxy.paths
+
+
+async def test_the_watches_take_the_environments_proxy(hub, monkeypatch):
+    access = load_connection(hub.kubeconfig).access
+    with Tunnel(hub.url) as tunnel:
+        monkeypatch.setenv("HTTPS_PROXY", tunnel.url)
+        monkeypatch.setenv("NO_PROXY", "example.com")
+        hidden = access.with_(server="https://api.cotenant.invalid", tls_server_name="localhost")
+        heard = Heard(None, Connection(hidden))
+        try:
+            await eventually_async(lambda: heard.restarts)
+        finally:
+            heard.running.cancel()
+            await asyncio.wait([heard.running])
 
 
 async def test_a_kopf_that_cannot_be_ended_ends_the_run(monkeypatch):

@@ -38,6 +38,26 @@ def test_a_missing_kubeconfig_is_named_without_a_traceback(name, tmp_path):
     assert "absent" in last["error"]
 
 
+def test_a_process_exits_although_a_thread_of_its_will_not_end():
+    script = """
+import asyncio, os, signal, threading
+from cotenant.serve import options, process
+
+async def main(_):
+    os.kill(os.getpid(), signal.SIGTERM)
+    await asyncio.to_thread(threading.Event().wait)
+
+process.LAST_SECONDS = 0.2
+common = {"kubeconfig": None, "context": None, "namespace": "ours", "log_level": "info"}
+process.run("test", main, options.ProcessOptions(health_address=options.Address("127.0.0.1", 0), **common))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, json.loads(done.stderr.splitlines()[-1])["message"]) == (
+        1,
+        "cannot stop in order",
+    )
+
+
 def test_wrong_usage_exits_with_2():
     done = cotenant("manager", "--health-address", "8080")
     assert done.returncode == 2
