@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 import logging
 import random
 
@@ -13,6 +14,7 @@ from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.resources import COLOCATION_PROFILES, NAMESPACES, PRIORITY_CLASSES
 from cotenant.policy.admission import Prepared
 from cotenant.policy.profiles import Profile, apply_profiles, drawn, read_profile, selecting_pod
+from cotenant.webhook import lanes
 from cotenant.webhook.lookup import Lookup
 
 log = logging.getLogger(__name__)
@@ -37,18 +39,17 @@ class Profiles:
         """Raise InvalidField if a profile is at fault. What we cannot read makes no profile match."""
         if not self._profiles.synced:
             return _unapplied(pod, f"the profiles could not be read: {self._profiles.problem()}")
-        profiles = selecting_pod((profile for _, profile in self._profiles.items()), pod)
         try:
-            profiles = drawn(
-                await self._selecting_namespace(profiles, namespace), lambda: random.randrange(100)
-            )
+            offered = await self._selecting_namespace(list(self._profiles.records()), namespace)
+            profiles = drawn(selecting_pod(offered, pod), lambda: random.randrange(100))
             names = {name for profile in profiles for name in profile.priority_class_names}
             classes = {name: found for name in names if (found := await self._priority_classes.find(name))}
         except ApiError as error:
             return _unapplied(
                 pod, f"Namespace {quoted(namespace)} or a PriorityClass could not be read: {error}"
             )
-        prepared = apply_profiles(pod, profiles, classes)
+        work = functools.partial(apply_profiles, pod, profiles, classes, of_namespace=offered)
+        prepared = await lanes.for_pod(work, pod, [each.spec for each in profiles])
         if deafness := self._profiles.deafness():
             warning = f"the profiles in use may be out of date, because {deafness}"
             return dataclasses.replace(prepared, warnings=(*prepared.warnings, warning))
