@@ -107,6 +107,13 @@ def test_a_status_with_a_bad_number_is_left_out_and_hides_no_other(fields):
         pytest.param(
             [(None, "x1"), (None, "y2"), (None, "z12")], [None, "a", "a"], 3, id="linked by a third"
         ),
+        pytest.param([(None, "x1"), (None, "x2")], [None, None], 6, id="two clusters behind one gateway"),
+        pytest.param(
+            [(None, "x"), (None, "x1")], ["b", None], 3, id="one with no Nodes hides none with some"
+        ),
+        pytest.param(
+            [("id", ""), ("id", "x1"), ("id", "y2")], ["b", None, None], 6, id="nor does it link two clones"
+        ),
     ],
 )
 def test_a_cluster_counts_once(members, same_as, nodes):

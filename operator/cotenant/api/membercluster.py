@@ -83,8 +83,8 @@ class MemberClusterStatus(Model):
     pod_summary: PodSummary | None = None
     """Pods, by phase."""
     fingerprints: list[str] | None = None
-    """Digests of the member's address and of a few of its Nodes' UIDs. Members that share one are the same
-    cluster."""
+    """Digests of the member's address, and then of a few of its Nodes' UIDs. Members that share a Node are the
+    same cluster."""
     observed_time: Timestamp | None = None
     """When the figures were last known to be true. It is renewed at least every 30 s while they are."""
     watched_by: str | None = None

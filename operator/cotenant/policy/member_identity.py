@@ -12,7 +12,7 @@ SAMPLED_NODES = 3
 
 
 def fingerprints(access: Access, node_uids: Iterable[str]) -> list[str]:
-    """Members that share one of these are the same cluster."""
+    """The first is of the way to the member, and each of the others of a Node."""
     way = (access.server, access.authority, access.tls_server_name, without_password(access.proxy_url))
     return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in (repr(way), *node_uids)]
 
@@ -32,16 +32,23 @@ def twins(clusters: Iterable[Object]) -> dict[str, str]:
             index = first[index]
         return index
 
-    # Clones of one machine image share what `join` has noted. So it counts only where no Node can tell.
-    undecided = {annotations_of(each).get(CLUSTER_ID) for each in ordered if len(_fingerprints_of(each)) < 2}
+    # Clones of one image share what `join` has noted, and clusters behind one gateway share the way to them.
+    # So those only tie a member without Nodes to one other.
     seen: dict[str, int] = {}
-    for index, cluster in enumerate(ordered):
-        noted = annotations_of(cluster).get(CLUSTER_ID)
-        for mark in (*_fingerprints_of(cluster), *([noted] if noted and noted in undecided else ())):
-            earlier, later = sorted((first_of(seen.setdefault(mark, index)), first_of(index)))
+    for index in sorted(range(len(ordered)), key=lambda index: not reports_nodes(ordered[index])):
+        marks, noted = _fingerprints_of(ordered[index]), annotations_of(ordered[index]).get(CLUSTER_ID)
+        alike = [seen.setdefault(mark, index) for mark in (*marks[:1], noted) if mark]
+        for same in [seen.setdefault(mark, index) for mark in marks[1:]] or [
+            each for each in alike if each != index
+        ][:1]:
+            earlier, later = sorted((first_of(same), first_of(index)))
             first[later] = earlier
     names = [each["metadata"]["name"] for each in ordered]
     return {name: names[first_of(index)] for index, name in enumerate(names) if first_of(index) != index}
+
+
+def reports_nodes(cluster: Object) -> bool:
+    return len(_fingerprints_of(cluster)) > 1
 
 
 def _fingerprints_of(cluster: Object) -> list[str]:

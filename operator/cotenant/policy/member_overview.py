@@ -9,7 +9,7 @@ from cotenant.api.errors import quoted, shortened
 from cotenant.api.objects import Object
 from cotenant.api.quantity import parse_quantity
 from cotenant.api.wording import age
-from cotenant.policy.member_identity import twins
+from cotenant.policy.member_identity import reports_nodes, twins
 from cotenant.policy.member_status import SYNC_HOLD_SECONDS, Reason
 
 # Twice what the fleet promises. Nobody marks figures stale while the fleet is dead or cut off from the hub.
@@ -33,8 +33,8 @@ def overview(clusters: Iterable[Object], now: float) -> Object:
     """`schedulable` is left out wherever it is not known, as it is not from an older fleet or CRD."""
     by_name = {cluster["metadata"]["name"]: cluster for cluster in clusters}
     members = [_member(name, by_name[name].get("status") or {}, now) for name in sorted(by_name)]
-    current_first = sorted(members, key=lambda member: not member["current"])
-    same_as = twins(by_name[member["name"]] for member in current_first)
+    ranked = sorted(members, key=lambda each: (not each["current"], not reports_nodes(by_name[each["name"]])))
+    same_as = twins(by_name[member["name"]] for member in ranked)
     for member in members:
         member["sameAs"] = same_as.get(member["name"])
     counted = [member for member in members if member["current"] and not member["sameAs"]]

@@ -273,8 +273,8 @@ spec:
                 items:
                   type: string
                 type: array
-                description: Digests of the member's address and of a few of its Nodes' UIDs. Members that share one are the
-                  same cluster.
+                description: Digests of the member's address, and then of a few of its Nodes' UIDs. Members that share a Node
+                  are the same cluster.
               observedTime:
                 format: date-time
                 type: string
