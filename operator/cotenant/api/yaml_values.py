@@ -36,7 +36,7 @@ _VALUES_OF_A_CONVERSION = 3
 
 _TAG = "tag:yaml.org,2002:"
 _TAG_DIRECTIVE = re.compile(r"%TAG[ \t]+!")
-_NOT_DECIMAL = re.compile(r"[-+]?0[0-9_]+|.*:.*")
+_OCTAL = re.compile(r"[-+]?0[0-9_]+")
 _MERGE = object()  # The key `<<`.
 
 
@@ -136,6 +136,8 @@ class Builder:
     def _key(self, event: Any, depth: int) -> Any:
         """A key keeps its spelling, so that a label named `on` or `1` stays that name."""
         if type(event) is yaml.ScalarEvent:
+            if event.tag:  # It is ignored here, and a %TAG directive can make each as long as the text.
+                self._values += len(event.tag) // _CHARS_OF_A_VALUE
             if event.anchor:
                 self._value(event, depth)
             else:
@@ -180,7 +182,7 @@ class Builder:
         name = tag.removeprefix(_TAG)
         # YAML 1.1 reads 065 as 53 and 1:30 as 90. Left as text, they are refused where a number is due.
         if name in ("timestamp", "value") or (
-            name in ("int", "float") and _NOT_DECIMAL.fullmatch(event.value)
+            name in ("int", "float") and (":" in event.value or _OCTAL.fullmatch(event.value))
         ):
             return event.value
         if not tag.startswith(_TAG) or name not in ("null", "bool", "int", "float", "str", "binary"):
