@@ -1,8 +1,8 @@
-{{/* CEL over a pod `p`: it asks for lent resources, or carries an annotation that we keep true. */}}
+{{/* CEL over a pod `p`: it asks for lent resources, carries an annotation that we keep true, or is new from a profile. */}}
 {{- define "cotenant.isBatchPod" -}}
 has(p.metadata.annotations) && (
-  ['node.koordinator.sh/extended-resource-spec', 'cotenant.dev/batch-spec', 'cotenant.dev/profiles']
-    .exists(k, k in p.metadata.annotations) ||
+  ['node.koordinator.sh/extended-resource-spec', 'cotenant.dev/batch-spec'].exists(k, k in p.metadata.annotations) ||
+  oldObject == null && 'cotenant.dev/profiles' in p.metadata.annotations ||
   has(p.spec.runtimeClassName) &&
     ['io.kubernetes.cri.sandbox-cpu-period', 'io.kubernetes.cri.sandbox-cpu-quota', 'io.kubernetes.cri.sandbox-memory']
       .exists(k, k in p.metadata.annotations)) ||
@@ -50,14 +50,14 @@ p.metadata.?annotations[?'scheduling.koordinator.sh/reserve-pod'].hasValue() || 
 
 {{/*
 Takes (list $ "route" "resources"). There is no caBundle: even an empty one would conflict at each upgrade
-with the one that the manager or cert-manager writes.
+with the one that the manager or cert-manager writes. What only warns must never hold up a service.
 */}}
 {{- define "cotenant.webhookEntry" -}}
 {{- $ := index . 0 -}}
 name: {{ index . 1 }}.cotenant.dev
 admissionReviewVersions: [v1]
 sideEffects: None
-failurePolicy: {{ $.Values.observeOnly | ternary "Ignore" $.Values.webhook.failurePolicy }}
+failurePolicy: {{ or $.Values.observeOnly (eq (index . 1) "advise-pod") | ternary "Ignore" $.Values.webhook.failurePolicy }}
 timeoutSeconds: 5
 clientConfig:
   service: {namespace: {{ quote $.Release.Namespace }}, name: cotenant-webhook, port: 443, path: /{{ index . 1 }}}
@@ -97,7 +97,7 @@ annotations:
 {{- end }}
 
 {{- if .Values.webhook.enabled }}
-{{- $validated := printf "%s ||\n%s ||\n%s" (include "cotenant.hasMemoryPolicy" .) (include "cotenant.bringsDoubtfulAnnotation" .) (include "cotenant.hasClassesToCheck" .) }}
+{{- $validated := printf "%s ||\n%s" (include "cotenant.hasMemoryPolicy" .) (include "cotenant.hasClassesToCheck" .) }}
 {{- if .Values.observeOnly }}
 {{- /* Only a validating hook sees what Koordinator's webhook made of a pod, so the comparison is made there. */}}
 {{- $validated = printf "%s ||\n%s" $validated (include "cotenant.isBatchPod" .) }}
@@ -126,4 +126,5 @@ webhooks:
       - name: is-the-config
         # An empty one cannot be wrong, and the chart must be able to create it before the webhook runs.
         expression: object.metadata.?name.orValue('') == 'slo-controller-config' && (has(object.data) || has(object.binaryData))
+  - {{ include "cotenant.podWebhookEntry" (list $ "advise-pod" "pods" (include "cotenant.bringsDoubtfulAnnotation" .)) | indent 4 | trim }}
 {{- end }}

@@ -33,15 +33,13 @@ def describe_pod(pod: Object) -> str:
 
 
 def check_pod(pod: Object, old_pod: Object | None = None) -> Verdict:
-    """Check the pod's classes, and the annotations that are new or changed."""
+    """Check the pod's classes, and the memory policies that are new or changed."""
     if is_mirror(pod):
         return Verdict()
-    before = annotations_of(old_pod or {})
     errors = [str(error) for error in class_errors(pod, old_pod, obj=describe_pod(pod))]
-    brought = {key: text for key, text in annotations_of(pod).items() if before.get(key) != text}
-    warnings = [*idle_annotations(brought), *(_unsuppressed(pod) if old_pod is None else ())]
+    warnings = list(_unsuppressed(pod)) if old_pod is None else []
     names = {each.get("name") for each in containers_of(pod)}
-    for key, text in brought.items():
+    for key, text in _brought(pod, old_pod).items():
         if key.partition("/")[0] not in PREFIXES:
             continue
         if not is_policy_key(key):
@@ -64,6 +62,16 @@ def check_pod(pod: Object, old_pod: Object | None = None) -> Verdict:
         elif old_pod is not None:
             warnings.append(f"annotation {key}: a running container keeps the policy that it started with")
     return Verdict(tuple(errors), tuple(warnings))
+
+
+def advise_pod(pod: Object, old_pod: Object | None = None) -> tuple[str, ...]:
+    """Warn of the new or changed annotations that will have no effect."""
+    return tuple(idle_annotations(_brought(pod, old_pod)))
+
+
+def _brought(pod: Object, old_pod: Object | None) -> dict[str, str]:
+    before = annotations_of(old_pod or {})
+    return {key: text for key, text in annotations_of(pod).items() if before.get(key) != text}
 
 
 def _unsuppressed(pod: Object) -> Iterator[str]:

@@ -13,7 +13,7 @@ from cotenant.api.objects import Object
 from cotenant.kube.errors import ApiError
 from cotenant.policy import profile_entry
 from cotenant.policy.admission import prepare_pod, recorded_kata_handler, refresh_pod
-from cotenant.policy.admission_checks import check_config_map, check_pod, describe_pod
+from cotenant.policy.admission_checks import advise_pod, check_config_map, check_pod, describe_pod
 from cotenant.policy.kata import is_kata_handler
 from cotenant.policy.translation import with_late_containers_translated
 from cotenant.webhook import lanes
@@ -45,6 +45,7 @@ class Handlers:
             profile_entry.ROUTE: _allow if observe_only else self._apply_profiles,
             "/mutate-pod": _allow if observe_only else self._mutate_pod,
             "/validate-pod": self._observe_pod if observe_only else self._validate_pod,
+            "/advise-pod": _advise_pod,
             "/validate-config": self._observe_config if observe_only else self._validate_config,
         }
 
@@ -114,6 +115,11 @@ class Handlers:
             problems.append(f"RuntimeClass {quoted(name)} could not be read, so no Kata VM is sized: {error}")
         # A pod outlives its class, and keeps running under the handler that it started with.
         return (None, problems) if old_pod is None else (recorded_kata_handler(old_pod), [])
+
+
+async def _advise_pod(request: Request) -> Answer:
+    pod = request.written("Pod")
+    return Answer(warnings=advise_pod(pod, request.old_object) if pod else ())
 
 
 async def _allow(_: Request) -> Answer:
