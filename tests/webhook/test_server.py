@@ -47,13 +47,15 @@ def patch_of(response):
     return json.loads(base64.b64decode(response["patch"]))
 
 
-async def test_the_patch_touches_our_annotation_and_nothing_else():
+async def test_the_patch_touches_our_annotations_and_nothing_else():
     init = [container("proxy", restartPolicy="Always")]
     newer = batch_pod(container(limits={CPU: "1k"}, invented={"a": None}), initContainers=init, novel=[1.5])
     newer["metadata"]["annotations"] = {"theirs": "kept"}
-    [operation] = patch_of(await post("/mutate-pod", review(newer)))
-    assert operation["op"] == "add"
-    assert operation["path"] == "/metadata/annotations/node.koordinator.sh~1extended-resource-spec"
+    patch = patch_of(await post("/mutate-pod", review(newer)))
+    assert {(each["op"], each["path"]) for each in patch} == {
+        ("add", "/metadata/annotations/node.koordinator.sh~1extended-resource-spec"),
+        ("add", "/metadata/annotations/cotenant.dev~1batch-spec"),
+    }
 
 
 @pytest.mark.parametrize("route", ROUTES)
