@@ -1,6 +1,8 @@
 import asyncio
 import base64
 import json
+import subprocess
+import sys
 import threading
 import time
 from datetime import UTC, datetime
@@ -96,6 +98,31 @@ async def test_one_slow_login_serves_all_callers_and_outlasts_the_one_that_began
     done.set()
     assert [each.token for each in await asyncio.gather(*refused)] == ["new", "new"]
     assert logins == [True]
+
+
+async def test_a_renewal_that_fails_gives_the_plugins_error(tmp_path):
+    user = printing()
+    user["exec"]["args"][1] += f"; mkdir {tmp_path}/once"
+    connection = load_connection(write(tmp_path / "config", user=user))
+    connection._renewed_at -= 600
+    with pytest.raises(InvalidField, match="exited with 1 and said: mkdir"):
+        await connection.credentials()
+
+
+def test_a_login_that_hangs_does_not_hold_up_the_exit():
+    script = """
+import asyncio, threading
+from cotenant.kube import connection
+
+async def main():
+    hanging = connection.Connection(connection.Access("test", "https://127.0.0.1:1"), threading.Event().wait)
+    await asyncio.wait([asyncio.create_task(hanging.credentials())], timeout=0.1)
+    print(threading.active_count())
+
+connection.RENEW_SECONDS = -1
+asyncio.run(main())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60) == "2\n"
 
 
 def oidc(subject, expires):

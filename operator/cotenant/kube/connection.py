@@ -5,9 +5,10 @@ import functools
 import os
 import ssl
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,9 +19,6 @@ from cotenant.api.proxy_environment import proxy_from_environment
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 RENEW_SECONDS = 60  # The kubelet rotates a projected token at least two minutes before it expires.
 EXPIRY_MARGIN_SECONDS = 10
-
-# Not a loop's own threads: other work can fill those, and the Lease would wait for its token.
-_RENEWERS = ThreadPoolExecutor(thread_name_prefix="credentials")
 
 
 @dataclass(frozen=True)
@@ -56,18 +54,26 @@ class Connection:
             if rejected or self._ends_within(0):
                 await asyncio.shield(asyncio.wrap_future(renewal))
         elif self._renew and self._is_due(rejected):
-            self._renewal = renewal = _RENEWERS.submit(self._take, self._renew)
+            self._renewal = renewal = Future()
+            # In a pool it could queue behind other work, and a login that hangs would hold up the exit.
+            threading.Thread(
+                target=self._take, args=(self._renew, renewal), name="login", daemon=True
+            ).start()
             await asyncio.shield(asyncio.wrap_future(renewal))
         return self._credentials
 
-    def _take(self, renew: Callable[[], Access]) -> None:
+    def _take(self, renew: Callable[[], Access], outcome: Future[None]) -> None:
         try:
             access = renew()
             # A new TLS context would also mean new sockets.
             tls = self._credentials.tls if access.tls == self.access.tls else _tls_context(access)
             self.access, self._credentials = access, Credentials(tls, access.token)
-        finally:
+        except Exception as error:
             self._renewed_at = time.monotonic()
+            outcome.set_exception(error)
+        else:
+            self._renewed_at = time.monotonic()
+            outcome.set_result(None)
 
     def _ends_within(self, seconds: float) -> bool:
         return self.access.expires_at is not None and time.time() + seconds > self.access.expires_at
