@@ -48,6 +48,7 @@ def test_no_proxy_and_loopback_are_reached_directly(host, no_proxy, direct):
         ({"https_proxy": PROXY}, PROXY),
         ({"HTTPS_PROXY": PROXY, "https_proxy": "http://loses"}, PROXY),
         ({"HTTPS_PROXY": "proxy.example:3128"}, PROXY),
+        ({"HTTPS_PROXY": "http://CORP%5Cme:p%3A@proxy"}, "http://CORP%5Cme:p%3A@proxy"),
         ({"HTTP_PROXY": PROXY, "ALL_PROXY": PROXY}, ""),
     ],
 )
@@ -55,7 +56,16 @@ def test_which_variable_counts(environment, expected):
     assert proxy_from_environment("https://api.example.com", environment) == expected
 
 
-@pytest.mark.parametrize("proxy", ["socks5://me:s3cret@proxy:1080", "http://me:s3cret@proxy:port"])
+@pytest.mark.parametrize(
+    "proxy",
+    [
+        "socks5://me:s3cret@proxy:1080",
+        "http://me:s3cret@proxy:port",
+        r"http://CORP\me:s3cret@proxy",
+        "http://me%3Ax:s3cret@proxy",
+        "http://me:s3cret%E2%82%AC@proxy",
+    ],
+)
 def test_a_proxy_that_cannot_be_used_is_named_and_never_passed_by(proxy):
     with pytest.raises(InvalidField, match=r"HTTPS_PROXY: .* add api\.example\.com to NO_PROXY") as caught:
         proxy_from_environment("https://api.example.com", {"HTTPS_PROXY": proxy})

@@ -5,7 +5,7 @@ import dataclasses
 import re
 from dataclasses import dataclass, field
 from typing import Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from cotenant.api.documents import InvalidDocument, parse_document
 from cotenant.api.errors import InvalidField, quoted
@@ -13,7 +13,9 @@ from cotenant.api.manifests import decode
 from cotenant.api.objects import Object
 
 MAX_URL_CHARS = 512
-PROXY_REMEDY = "name an HTTP proxy as http://HOST:PORT (SOCKS is not supported)"
+PROXY_REMEDY = (
+    "name an HTTP proxy (not SOCKS) as http://HOST:PORT, with any user and password percent-encoded"
+)
 
 _HOST = re.compile(r"(?=.{1,254}$)[-\w:]{1,63}(\.[-\w:]{1,63})*\.?", re.ASCII)
 
@@ -113,6 +115,9 @@ def is_plain_url(text: str, *, may_hold_password: bool) -> bool:
         valid = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
         valid &= not (url.query or url.fragment) and (may_hold_password or "@" not in url.netloc)
         (url.hostname or "").encode("idna")
+        # aiohttp would refuse these later, with the password in its error.
+        valid &= "\\" not in url.netloc and ":" not in unquote(url.username or "")
+        unquote(url.netloc, errors="ignore").encode("latin-1")
     except ValueError:
         return False
     return valid and len(text) <= MAX_URL_CHARS and text.isascii() and text.isprintable() and " " not in text
