@@ -19,7 +19,7 @@ def read(raw):
     return [each.object for each in parse_manifests(decode(raw), "file")]
 
 
-@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_every_encoding_and_line_end_gives_the_same(encoding, mark, line_end):
@@ -53,9 +53,10 @@ def test_every_shape_gives_the_same(text):
 @pytest.mark.parametrize(
     ("raw", "words"),
     [
-        pytest.param("kind: Pod\n# Zoë".encode("cp1252"), r"line 2 is not UTF-8 \(byte 0xeb\)", id="Latin-1"),
-        pytest.param(STREAM.encode("utf-16")[:-1], "is not UTF-16", id="cut off"),
-        pytest.param(gzip.compress(b"kind: Pod"), "gzip archive; unpack", id="compressed"),
+        pytest.param("kind: Pod\n# Zoë".encode("cp1252"), "0xeb in position 14.*as UTF-8", id="Latin-1"),
+        pytest.param(STREAM.encode("utf-16")[:-1], "not Unicode text", id="cut off"),
+        pytest.param(gzip.compress(b"kind: Pod"), "not Unicode text", id="compressed"),
+        pytest.param(b"pod.yaml" + bytes(504), "control characters are not allowed", id="a tar header"),
         pytest.param(b"```yaml\nkind: Pod\n```", "line 1 has a Markdown fence", id="pasted from a chat"),
         pytest.param(
             "kind:\xa0Pod\nspec: {}".encode(), "line 1 has a no-break space", id="pasted from a page"

@@ -45,6 +45,8 @@ def parse_stream(text: str, *, max_chars: int, max_objects: int = sys.maxsize) -
 
     It stops early where more than `max_objects` show. The caller counts those in Lists for itself.
     """
+    # YAML allows a byte-order mark before each document, and LibYAML would read it into the first key.
+    text = text.replace("\n\ufeff", "\n")
     if not text.lstrip().startswith(("{", "[")):
         return parse_yaml(text, max_chars=max_chars, max_objects=max_objects)
     decoder = _json_decoder(text, max_chars)

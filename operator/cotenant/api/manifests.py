@@ -1,7 +1,8 @@
 """A file's bytes, as people save them, to the Kubernetes objects in it."""
 
-import codecs
 import gc
+import io
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,14 +16,6 @@ from cotenant.api.objects import Object
 MAX_BYTES = 16 * 1024 * 1024
 MAX_OBJECTS = 20_000
 
-# UTF-32 comes first: its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32"),
-    (codecs.BOM_UTF32_BE, "UTF-32"),
-    (codecs.BOM_UTF16_LE, "UTF-16"),
-    (codecs.BOM_UTF16_BE, "UTF-16"),
-)
-_ARCHIVES = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"}
 _PASTED = {
     "// ": "a // comment, which neither JSON nor YAML allows: remove it",
     "```": "a Markdown fence: remove it",
@@ -57,20 +50,12 @@ def decode(raw: bytes) -> str:
         raise InvalidDocument(
             f"it is above the limit of {MAX_BYTES >> 20} MiB", "leave out what is not needed"
         )
-    for magic, archive in _ARCHIVES.items():
-        if raw.startswith(magic):
-            raise InvalidDocument(f"it is a {archive} archive", "unpack it")
-    encoding = _encoding_of(raw)
     try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
+        return io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw)).read()
+    except UnicodeError as error:
         raise InvalidDocument(
-            f"line {line} is not {encoding} (byte 0x{raw[error.start]:02x})", "save the file as UTF-8"
+            f"it is not Unicode text ({error})", "give YAML or JSON, saved as UTF-8"
         ) from None
-    # Files that were joined bring a mark each, and old Windows tools end a file with Ctrl-Z.
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
-    return text.lstrip("\ufeff").removesuffix("\x1a")
 
 
 def parse_manifests(text: str, source: str) -> list[Manifest]:
@@ -112,17 +97,6 @@ def _with_likely_cause(error: InvalidDocument, text: str) -> InvalidDocument:
             line = text.count("\n", 0, position) + 1
             return InvalidDocument(error.cause, f"line {line} has {remedy}")
     return error
-
-
-def _encoding_of(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return encoding
-    # JSON and YAML start with an ASCII character, so its zero bytes tell the encoding.
-    zeros = "".join("x" if byte else "0" for byte in raw[:4])
-    return {"000x": "UTF-32BE", "x000": "UTF-32LE", "0x0x": "UTF-16BE", "x0x0": "UTF-16LE"}.get(
-        zeros, "UTF-8"
-    )
 
 
 def _objects_in(value: Any, place: str, implied_kind: str = "") -> Iterator[Object | None]:
