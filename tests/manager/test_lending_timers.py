@@ -17,7 +17,7 @@ async def timers_ring():
 async def test_a_flapping_queue_is_one_change_and_its_end_another(monkeypatch):
     monkeypatch.setattr(lending_queue, "LINGER_SECONDS", 0)
     seen = []
-    waiting = lending_queue.WaitingPods(lambda: seen.append(set(waiting.wants)))
+    waiting = lending_queue.WaitingPods(lambda _: seen.append(set(waiting.wants)))
     for key in "abc":
         waiting.pod_event(key, None, NEW)
         waiting.pod_event(key, NEW, REFUSED)
@@ -29,11 +29,11 @@ async def test_a_flapping_queue_is_one_change_and_its_end_another(monkeypatch):
 
 async def test_a_pod_that_no_scheduler_has_tried_counts_only_if_it_stays(monkeypatch):
     monkeypatch.setattr(lending_queue, "PLACING_SECONDS", 0)
-    waiting = lending_queue.WaitingPods(lambda: None)
+    waiting = lending_queue.WaitingPods(lambda _: None)
     waiting.pod_event("placed", None, NEW)
     waiting.pod_event("placed", NEW, None)
     await timers_ring()
-    assert not waiting.wants
+    assert not set(waiting.wants)
     waiting.pod_event("stays", None, NEW)
     await timers_ring()
     assert set(waiting.wants) == {WANT}

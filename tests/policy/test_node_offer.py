@@ -9,7 +9,7 @@ from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY, MID_CPU
 from cotenant.lifecycle.withdrawal import lending_withdrawn
 from cotenant.policy.capacity import Capacity, Sum, Term, Withheld
 from cotenant.policy.lending_agents import agent_pod
-from cotenant.policy.lending_queue import Want, uncontested
+from cotenant.policy.lending_queue import Floor, Want
 from cotenant.policy.node_offer import floor_of, is_urgent, offer_of, status_patch, with_floor
 from cotenant.policy.protection.facts import room_of
 from tests.support import objects
@@ -96,7 +96,9 @@ def test_cleanup_removes_the_note_of_a_halt():
 def test_which_floors_a_waiting_pod_leaves(requests, selector, kept):
     want = Want(tuple(requests.items()), frozenset(selector.items()))
     floor, offer = {BATCH_CPU: 10, MID_CPU: 10}, {BATCH_CPU: 1, BATCH_MEMORY: 5}
-    assert uncontested(floor, offer, {"zone": "a"}, [want]).keys() == kept
+    alone, beside = (Floor(floor, offer, {"zone": "a"}, wants) for wants in ([], [want]))
+    assert beside.kept.keys() == kept
+    assert alone.turns_on(want) == beside.turns_on(want) == (kept != floor.keys())
 
 
 def test_an_agent_that_is_not_scheduled_yet_is_unready_since_its_creation():

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 
 from cotenant.manager.alarms import Alarms
 from cotenant.policy.lending_queue import WaitingPod, Want
@@ -12,7 +12,7 @@ LINGER_SECONDS = 30
 
 
 class WaitingPods:
-    def __init__(self, on_change: Callable[[], None]) -> None:
+    def __init__(self, on_change: Callable[[Want], None]) -> None:
         self._on_change = on_change
         self._new: dict[str, Want] = {}
         self._counted: dict[str, Want] = {}
@@ -21,8 +21,9 @@ class WaitingPods:
         self._placing = Alarms(self._count)
 
     @property
-    def wants(self) -> Collection[Want]:
-        return self._pods_by_want.keys()
+    def wants(self) -> Iterable[Want]:
+        """The newest come first: they will last longest, and a floor is looked at again when its own ends."""
+        return reversed(self._pods_by_want.keys())
 
     def pod_event(self, key: str, old: WaitingPod | None, new: WaitingPod | None) -> None:
         if old and not (new and new.want == old.want):
@@ -47,7 +48,7 @@ class WaitingPods:
         if timer := self._lingering.pop(want, None):
             timer.cancel()
         if not known:
-            self._on_change()
+            self._on_change(want)
 
     def _drop(self, key: str) -> None:
         self._placing.cancel(key)
@@ -59,4 +60,4 @@ class WaitingPods:
 
     def _end(self, want: Want) -> None:
         del self._lingering[want], self._pods_by_want[want]
-        self._on_change()
+        self._on_change(want)

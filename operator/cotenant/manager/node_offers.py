@@ -35,7 +35,7 @@ from cotenant.policy.capacity import (
 from cotenant.policy.config import KeyConfig
 from cotenant.policy.config_keys import THRESHOLD
 from cotenant.policy.lending_agents import PATIENCE_SECONDS
-from cotenant.policy.lending_queue import uncontested
+from cotenant.policy.lending_queue import Floor, Want
 from cotenant.policy.lending_records import MetricRecord, NodeRecord
 from cotenant.policy.lending_settings import LendingSettings, lending_settings
 from cotenant.policy.node_offer import (
@@ -88,7 +88,7 @@ class NodeOfferController:
         self._started_at = time.monotonic()
         self._written_at: dict[str, float] = {}
         self._states: dict[str, str] = {}
-        self._floors: dict[str, str] = {}
+        self._floors: dict[str, Floor] = {}
         self._differing: set[str] = set()
         self._awaited: dict[str, asyncio.Event] = {}
         view.nodes.add_handler(self._node_event)
@@ -123,7 +123,7 @@ class NodeOfferController:
         for state in (LENDING, *Withheld):
             STATES.labels(state).set_function(functools.partial(_count, self._states, state))
         for state in (HELD, YIELDED):
-            FLOORS.labels(state).set_function(functools.partial(_count, self._floors, state))
+            FLOORS.labels(state).set_function(functools.partial(self._count_floors, state))
         for resource in keys.LENT_RESOURCES:
             LENT.labels(resource).set_function(functools.partial(self._total, resource))
         DIFFERING.set_function(lambda: len(self._differing))
@@ -143,13 +143,17 @@ class NodeOfferController:
     def _total(self, resource: str) -> int:
         return sum(node.offer.offered.get(resource, 0) for _, node in self._view.nodes.items())
 
+    def _count_floors(self, state: str) -> int:
+        return sum((YIELDED if floor.yielded_to else HELD) == state for floor in self._floors.values())
+
     def _visit_all(self) -> None:
         for name in self._view.names():
             self._names.add(name)
 
-    def _visit_floors(self) -> None:
-        for name in self._floors:
-            self._names.add(name)
+    def _visit_floors(self, want: Want) -> None:
+        for name, floor in self._floors.items():
+            if floor.turns_on(want):
+                self._names.add(name)
 
     def _node_event(self, name: str, old: NodeRecord | None, new: NodeRecord | None) -> None:
         if old is None and new and new.offer.halted == Withheld.EVICTING:
@@ -226,8 +230,11 @@ class NodeOfferController:
         if node.offer.allocatable and not self._observe_only:
             view.need_pods()  # Pods may be running on it, even if nothing is lent any more.
         if not view.knows_pods:
-            # A floor that we could not lower would be an offer. The first list is worth the wait.
-            return offer_of(plan) if plan.withheld and (view.pods.error or view.waiting.error) else None
+            # A floor that we could not lower would be an offer. The first list is worth the wait, and so is a
+            # short fault, unless there is room or an eviction makes some. Each retry of a watch brings a pass.
+            has_room = node.offer.offered or node.name in self._taking_back
+            given_up = any(each.error if has_room else each.deafness() for each in (view.pods, view.waiting))
+            return offer_of(plan) if plan.withheld and given_up else None
         if not (plan.withheld or self._config):
             # With no config the offer stays as it is, and only its floor follows the pods.
             return with_floor(node.offer, self._floor(node, node.offer.offered))
@@ -236,11 +243,11 @@ class NodeOfferController:
     def _floor(self, node: NodeRecord, offer: Mapping[str, int]) -> dict[str, int]:
         requested = self._view.settled_requests(node.name, without=self._taking_back.victims)
         needed = {} if self._observe_only else floor_of(offer, requested)
-        kept = uncontested(needed, offer, node.labels, self._waiting.wants)
+        floor = Floor(needed, offer, node.labels, self._waiting.wants)
         self._floors.pop(node.name, None)
         if needed:
-            self._floors[node.name] = HELD if kept == needed else YIELDED
-        return kept
+            self._floors[node.name] = floor
+        return floor.kept
 
     async def _publish(self, node: NodeRecord, settings: LendingSettings, wanted: Offer) -> float:
         """Return the seconds after which a change that is too small for now is due."""

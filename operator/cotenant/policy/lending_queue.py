@@ -43,17 +43,34 @@ def waiting_pod(pod: Any) -> WaitingPod | None:
     return WaitingPod(Want(tuple(requests.items()), frozenset(pod.spec.nodeSelector.items())), refused)
 
 
-def uncontested(
-    floor: Mapping[str, int], offer: Mapping[str, int], labels: Mapping[str, str], wants: Iterable[Want]
-) -> dict[str, int]:
-    """Return the part of a floor that no waiting pod could use, however many of the node's pods end."""
-    figures, kept = {**offer, **floor}, dict(floor)
-    for want in wants:
-        if not kept:
-            break
-        if want.node_selector <= labels.items() and all(
-            amount <= figures.get(name, 0) for name, amount in want.requests
-        ):
-            for name, _ in want.requests:
-                kept.pop(name, None)
-    return kept
+class Floor:
+    """A node's floor, less the part that a waiting pod could use, however many of the node's pods end."""
+
+    def __init__(
+        self,
+        needed: Mapping[str, int],
+        offer: Mapping[str, int],
+        labels: Mapping[str, str],
+        wants: Iterable[Want],
+    ) -> None:
+        self.kept = dict(needed)
+        self.yielded_to: list[Want] = []  # At most one for each resource.
+        self._figures, self._labels = {**offer, **needed}, labels
+        for want in wants:
+            if not self.kept:
+                break
+            if self.is_contested_by(want):
+                self.yielded_to.append(want)
+                for name, _ in want.requests:
+                    self.kept.pop(name, None)
+
+    def is_contested_by(self, want: Want) -> bool:
+        return (
+            want.node_selector <= self._labels.items()
+            and any(name in self.kept for name, _ in want.requests)
+            and all(amount <= self._figures.get(name, 0) for name, amount in want.requests)
+        )
+
+    def turns_on(self, want: Want) -> bool:
+        """Whether it could change when this want comes or goes."""
+        return want in self.yielded_to or self.is_contested_by(want)
