@@ -45,3 +45,19 @@ def test_it_names_the_nodes_whose_mid_offer_rests_on_koordinator(hub):
     (fall,) = falls(hub)
     assert fall["nodes"] == ["other", "predicted"]
     assert fall["message"].endswith("mid-cpu from 50 to 14 cores")
+
+
+def test_it_counts_in_that_the_mid_offer_stays_below_the_eviction_mark(hub):
+    static = {"midReclaimMode": "static", "midStaticMemoryReservedPercent": 50}
+    threshold = {"enable": True, "memoryEvictThresholdPercent": 40, "memoryEvictLowerPercent": 35}
+    config = {"colocation-config": {"enable": True, **static}}
+    set_config(hub, config | {"resource-threshold-config": {"clusterStrategy": threshold}})
+    hub.create(sized_node("n"))
+    hub.patch("Node", "n", {"status": {"allocatable": {keys.MID_MEMORY: "50Gi"}}}, subresource="status")
+    theirs = {"apiVersion": "slo.koordinator.sh/v1alpha1", "metadata": {"name": "n"}}
+    hub.create(theirs | {"kind": "NodeSLO", "spec": {"resourceUsedThresholdWithBE": threshold}})
+    hub.create(theirs | {"kind": "NodeMetric"})
+    report(hub, "n", prodReclaimableMetric={"resource": usage(1)})
+
+    (fall,) = falls(hub)
+    assert fall["message"].endswith("mid-memory from 50Gi to 30Gi")

@@ -15,6 +15,7 @@ from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Snapshot, read_reports
 from cotenant.inspection.survey import Survey
 from cotenant.policy.config import KeyConfig
+from cotenant.policy.config_keys import THRESHOLD
 from cotenant.policy.measurements import Measurements
 
 _MID = (keys.MID_CPU, keys.MID_MEMORY)
@@ -23,7 +24,7 @@ _NOTHING = Amount(0, 0)
 
 async def mid_offer_problems(survey: Survey, snapshot: Snapshot) -> list[Problem] | None:
     """Return None if that cannot be told. Nothing is read for it unless a node offers mid resources."""
-    if snapshot.nodes is None or snapshot.config is None:
+    if snapshot.nodes is None or snapshot.config is None or snapshot.nodeslos is None:
         return None
     lenders = {name: node for name, node in snapshot.nodes.items() if any(map(offered(node).get, _MID))}
     if not lenders:
@@ -43,21 +44,33 @@ async def mid_offer_problems(survey: Survey, snapshot: Snapshot) -> list[Problem
     falls = {
         name: fall
         for name, measured in ahead.items()
-        if (fall := _fall(snapshot.config.keys, lenders[name], pods.get(name, ()), measured, snapshot.time))
+        if (
+            fall := _fall(
+                snapshot.config.keys,
+                lenders[name],
+                snapshot.nodeslos.get(name, {}),
+                pods.get(name, ()),
+                measured,
+                snapshot.time,
+            )
+        )
     }
     return [_problem(falls)] if falls else []
 
 
 def _fall(
-    config: Mapping[str, KeyConfig], node: Object, pods: Sequence[Pod], measured: Measurements, now: float
+    config: Mapping[str, KeyConfig],
+    node: Object,
+    nodeslo: Object,
+    pods: Sequence[Pod],
+    measured: Measurements,
+    now: float,
 ) -> dict[str, tuple[int, int]]:
     """Return the offer before and after, of each mid resource that falls by more than it moves anyway."""
     settings, before = settings_of(config, node), offered(node)
     unpredicted = dataclasses.replace(measured, prod_reclaimable=_NOTHING)
-    try:
-        after = capacity_after(settings, node, pods, unpredicted, now).resources
-    except ValueError:  # A pod's amount beyond all reason: nothing can be promised for this node.
-        after = {}
+    threshold = nodeslo.get("spec", {}).get(THRESHOLD.spec_field)
+    after = capacity_after(settings, node, pods, unpredicted, now, threshold).resources
     kept = 1 - settings.strategy["resourceDiffThreshold"]
     amounts = {name: (before.get(name, 0), after.get(name, 0)) for name in _MID}
     return {name: (old, new) for name, (old, new) in amounts.items() if new < old * kept}
@@ -79,6 +92,7 @@ def _problem(falls: Mapping[str, Mapping[str, tuple[int, int]]]) -> Problem:
         reason="MidOfferFalls",
         message="without Koordinator and its peak prediction, the offer falls: "
         + ", ".join(told[name] for name in _MID if name in before),
-        remedy="set midUnallocatedPercent, or midReclaimMode static, in colocation-config; or keep koordlet there",
+        remedy="set midUnallocatedPercent, or midReclaimMode static, in colocation-config; or keep koordlet there. "
+        "No mid offer goes beyond the node's lower eviction mark",
         nodes=sorted(falls),
     )
