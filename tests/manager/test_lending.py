@@ -8,6 +8,7 @@ import pytest
 from cotenant.api import keys
 from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY
 from tests.support import objects
+from tests.support.inspecting import read_text
 from tests.support.lending import GIB, offer, report, sized_node, stamp, wait_for_offer, write_status
 from tests.support.nodeslos import event_messages, set_config, writes_seen
 from tests.support.waiting import eventually, holds
@@ -186,6 +187,17 @@ def test_a_mistake_on_a_node_is_named_and_ignored(cluster):
     [message] = eventually(lambda: event_messages(cluster, "InvalidField", node))
     assert "cpuReclaimThresholdPercent: -5 is below 0, so the annotation is ignored" in message
     assert offer(cluster, node) == IDLE
+
+
+def test_a_reservation_that_cannot_be_read_withdraws_the_offer_until_it_is_mended(cluster):
+    node = lending_node(cluster, "misreserved")
+    cluster.patch("Node", node, {"metadata": {"annotations": {keys.NODE_RESERVATION: "{"}}})
+    wait_for_offer(cluster, node, NOTHING)
+    assert "cannot be read" in eventually(lambda: event_messages(cluster, "LendingStopped", node))[0]
+    assert "an unreadable annotation on" in read_text(cluster, "status")
+    assert "thirdPartyAllocations cannot be read" in read_text(cluster, "doctor")
+    cluster.patch("Node", node, {"metadata": {"annotations": {keys.NODE_RESERVATION: None}}})
+    wait_for_offer(cluster, node, IDLE)
 
 
 def test_a_report_that_cannot_be_read_withdraws_the_offer(cluster):

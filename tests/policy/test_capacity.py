@@ -196,11 +196,23 @@ def test_a_ratio_label_is_read_exactly():
     ],
     ids=range(5),
 )
-def test_a_bad_annotation_is_named_and_changes_nothing(key, text, cause):
+def test_a_bad_annotation_is_named_and_never_lends_what_it_may_claim(key, text, cause):
     [mistake] = lending_settings(config({}), node="n", labels={}, annotations={key: text}).mistakes
     assert str(mistake).startswith(f'Node n: annotation "{key}": ')
     assert cause in str(mistake)
-    assert plan(annotations={key: text}) == plan()
+    got = plan(annotations={key: text})
+    if key == keys.COLOCATION_STRATEGY:
+        assert got == plan()
+    else:
+        assert (got.withheld, got.resources) == ("InvalidAnnotation", {})
+
+
+def test_fields_of_a_claim_that_lending_does_not_read_are_no_mistake():
+    annotations = {
+        keys.NODE_RESERVATION: '{"resources": null, "reservedCPUs": "", "applyPolicy": "Default"}',
+        keys.THIRD_PARTY_ALLOCATIONS: '{"allocations": [{"name": "yarn", "priority": "koord-batch"}]}',
+    }
+    assert plan(annotations=annotations) == plan()
 
 
 @given(

@@ -8,7 +8,7 @@ from cotenant.api import keys
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.offer_note import offered
 from cotenant.inspection.snapshot import Reports, Snapshot
-from cotenant.policy.capacity import HALTS, noted_halt, why_withheld
+from cotenant.policy.capacity import HALTS, Withheld, noted_halt, why_withheld
 from cotenant.policy.config import KeyConfig
 from cotenant.policy.config_keys import COLOCATION
 from cotenant.policy.lending_settings import LendingSettings, lending_settings
@@ -49,7 +49,7 @@ def lending_of(snapshot: Snapshot, reports: Reports) -> Lending:
         measured, settings = measured_in(reports.get(name)), settings_of(snapshot.config.keys, node)
         if reason := why_withheld(settings, measured, snapshot.time, noted_halt(node)):
             lending.withheld[reason.value].append(name)
-        if measured and reason in (None, *HALTS):
+        if measured and reason in (None, Withheld.INVALID_ANNOTATION, *HALTS):
             for use in measured.pods:
                 if use.priority is Priority.BATCH:
                     lending.used.update({keys.BATCH_CPU: use.cpu, keys.BATCH_MEMORY: use.memory})

@@ -289,6 +289,9 @@ class NodeOfferController:
         if withheld is Withheld.AGENT_NOT_READY:
             obj, remedy = f"Node {node.name}", "read that pod's Events and log"
             cause = f"its agent's pod has not been Ready for {PATIENCE_SECONDS} s"
+        elif withheld is Withheld.INVALID_ANNOTATION:
+            obj, remedy = f"Node {node.name}", "correct what its InvalidField Event names"
+            cause = "its annotation reservation or thirdPartyAllocations cannot be read"
         elif metric is None or metric.measured is None:
             cause = metric.unreadable if metric and metric.unreadable else "it holds no report"
         elif is_ahead(metric.measured, time.time()):

@@ -64,6 +64,7 @@ class Sum:
 
 class Withheld(StrEnum):
     DISABLED = "Disabled"
+    INVALID_ANNOTATION = "InvalidAnnotation"
     NO_METRICS = "NoMetrics"
     STALE_METRICS = "StaleMetrics"
     AGENT_NOT_READY = "AgentNotReady"
@@ -185,7 +186,9 @@ def why_withheld(
         return Withheld.DISABLED
     if measured is None:
         return Withheld.NO_METRICS
-    return Withheld.STALE_METRICS if now is not None and is_stale(settings, measured, now) else halted
+    if now is not None and is_stale(settings, measured, now):
+        return Withheld.STALE_METRICS
+    return halted if settings.claims_known else Withheld.INVALID_ANNOTATION
 
 
 def plan_capacity(

@@ -51,6 +51,7 @@ class LendingSettings:
     reserved: Amount
     third_party: Amount
     mistakes: tuple[InvalidField, ...]  # What is wrong on the Node, and ignored.
+    claims_known: bool = True  # False where `reserved` or `third_party` could not be read.
 
 
 def lending_settings(
@@ -59,7 +60,7 @@ def lending_settings(
     matching = config.matching(labels, most=1)
     strategy = overlay(DEFAULTS, matching[0].strategy if matching else config.cluster)
     reserved = third_party = Amount()
-    mistakes = []
+    mistakes, claims_known = [], True
     for key in ANNOTATIONS:
         if not (text := annotations.get(key)):
             continue
@@ -74,6 +75,7 @@ def lending_settings(
                 )
         except InvalidField as mistake:
             mistakes.append(mistake)
+            claims_known = claims_known and key == keys.COLOCATION_STRATEGY
     for label, field in RATIO_LABELS.items():
         if label not in labels:
             continue
@@ -83,7 +85,7 @@ def lending_settings(
             mistakes.append(_bad_ratio(node, label, labels[label]))
     # The cluster's switch is the one that turns everything off in an emergency.
     strategy["enable"] = strategy["enable"] and config.cluster.get("enable", False)
-    return LendingSettings(strategy, reserved, third_party, tuple(mistakes))
+    return LendingSettings(strategy, reserved, third_party, tuple(mistakes), claims_known)
 
 
 def nodemetric_spec(settings: LendingSettings) -> Object:

@@ -142,6 +142,7 @@ def lending_problems(snapshot: Snapshot, lending: Lending) -> Iterator[Problem]:
         Withheld.NO_METRICS: "the NodeMetric has no report",
         Withheld.STALE_METRICS: "the NodeMetric is older than degradeTimeMinutes, or dated in the future",
         Withheld.AGENT_NOT_READY: "the agent's pod has not been Ready for a minute",
+        Withheld.INVALID_ANNOTATION: "the annotation reservation or thirdPartyAllocations cannot be read",
     }
     for reason, cause in causes.items():
         if names := lending.withheld.get(reason):
@@ -149,7 +150,9 @@ def lending_problems(snapshot: Snapshot, lending: Lending) -> Iterator[Problem]:
                 severity=Severity.WARNING if reason is Withheld.NO_METRICS else Severity.ERROR,
                 reason=reason.value,
                 message=f"nothing is lent, because {cause}",
-                remedy="check the agent's log and the clock there",
+                remedy="correct what the Node's InvalidField Event names"
+                if reason is Withheld.INVALID_ANNOTATION
+                else "check the agent's log and the clock there",
                 nodes=names,
             )
     held = snapshot.nodeslos or {}
