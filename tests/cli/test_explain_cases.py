@@ -5,11 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from cotenant.api.cgroup_files import INITIAL
-from cotenant.cli.explain import app
-from tests.support import objects
+from tests.cli.explain_inputs import explained, manifests
 
 
 def cases(*names):
@@ -22,17 +20,7 @@ def cases(*names):
 
 
 def explain(given):
-    node = given.get("node", {})
-    manifests = [
-        objects.node(
-            "n", annotations=node.get("annotations"), status={"allocatable": node.get("allocatable")}
-        ),
-        {"kind": "NodeSLO", "metadata": {"name": "n"}, "spec": given["nodeSLO"]},
-        *(given.get("pods") or [given["pod"]]),
-    ]
-    result = CliRunner().invoke(app, ["-f", "-", "-o", "json"], input=json.dumps(manifests))
-    assert result.exit_code == 0, result.output
-    return json.loads(result.stdout)
+    return explained([], json.dumps(manifests(given)))
 
 
 def held(planned, expected):
