@@ -16,7 +16,7 @@ from aiohttp import web
 from bench.fixture import PODS_PER_WORKLOAD, Loaded, Templates, fill, variant_of
 from bench.objects import Variant
 from cotenant.api.protobuf import message_classes
-from cotenant.kube.responses import PROTOBUF_MAGIC
+from cotenant.kube.status import PROTOBUF_MAGIC
 from cotenant.sandbox.children import LOOPBACK
 from cotenant.sandbox.control_plane import ControlPlane
 

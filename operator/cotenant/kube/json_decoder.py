@@ -8,7 +8,8 @@ import msgspec
 from cotenant.api.objects import Object
 from cotenant.kube.decoder import Event
 from cotenant.kube.errors import ApiError, BadResponse, refusal
-from cotenant.kube.responses import MAX_JSON_BYTES, MIB, Status, decode_json
+from cotenant.kube.responses import MAX_JSON_BYTES, decode_json
+from cotenant.kube.status import MIB, Status
 
 MAX_EVENT_BYTES = 16 * MIB  # An API server takes requests of 3 MiB, which escapes can swell.
 

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from cotenant.api.protobuf import Schema, message_classes
 from cotenant.kube.decoder import Event
 from cotenant.kube.errors import ApiError, BadResponse, refusal
-from cotenant.kube.responses import MIB, PROTOBUF_MAGIC, Status
+from cotenant.kube.status import MIB, PROTOBUF_MAGIC, Status
 
 MAX_OBJECT_BYTES = 4 * MIB  # An API server takes requests of 3 MiB at most, and etcd stores 1.5 MiB.
 MAX_ENVELOPE_HEAD_BYTES = 1024

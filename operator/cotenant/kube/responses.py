@@ -6,32 +6,17 @@ from typing import Any, TypeVar
 import aiohttp
 import msgspec
 
-from cotenant.api.objects import Object
 from cotenant.kube.errors import ApiError, BadResponse, refusal
+from cotenant.kube.status import MIB, PROTOBUF_MAGIC, Status
 
-MIB = 1 << 20
 MAX_JSON_BYTES = 256 * MIB  # A page of 500 objects of 500 KiB each.
 MAX_REFUSAL_BYTES = 64 << 10
 MAX_RETRY_AFTER_SECONDS = 300
 MAX_JSON_DEPTH = 200
-PROTOBUF_MAGIC = b"k8s\0"
 
 _TEXT_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
 
 T = TypeVar("T")
-
-
-class _Details(msgspec.Struct):
-    causes: list[Object] = []
-
-
-class Status(msgspec.Struct):
-    """The body of a refusal, and of a watch's ERROR event."""
-
-    code: int = 0
-    reason: str = ""
-    message: str = ""
-    details: _Details = msgspec.field(default_factory=_Details)
 
 
 def decode_json(content: Any, shape: type[T]) -> T:
