@@ -201,3 +201,18 @@ def test_systemd_gets_a_quota_that_it_can_store_whole(protecting):
     rig, manager = protecting()
     suppress(rig, 2501)
     assert manager.holds[BE_TIER] == {"CPUQuotaPerSecUSec": 2_510_000}
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [
+        pytest.param(b"x" * 16, "no D-Bus message", id="another protocol"),
+        pytest.param(b"l\2\0\1" + b"\xff" * 4 + bytes(8), "above the limit", id="too long"),
+        pytest.param(b"l\2\0\1" + bytes(12), "no 64-bit number", id="no value"),
+    ],
+)
+def test_an_answer_that_cannot_be_read_is_an_error_like_any_other(make_rig, answer, told):
+    manager = make_rig({}).host.manager
+    manager._answer = lambda start, stream: answer
+    with pytest.raises(OSError, match=told):
+        systemd.slice_properties(manager.path, TIER, ["MemoryMin"])

@@ -86,7 +86,7 @@ class SystemdManager:
         sets = call == ("org.freedesktop.systemd1.Manager", "SetUnitProperties", "sba(sv)")
         self.calls += sets
         if self.refusal:
-            return _message(ERROR, struct.pack("<I", len(self.refusal)) + self.refusal.encode() + b"\0")
+            return _message(ERROR, struct.pack("<I", len(self.refusal)) + self.refusal.encode() + b"\0", b"s")
         if sets:
             unit, until_next_boot = body.text(), body.number(4)
             assert until_next_boot
@@ -98,9 +98,12 @@ class SystemdManager:
         label = re.fullmatch(r"/org/freedesktop/systemd1/unit/(\w+)", fields[1])[1]
         unit = re.sub(r"_(..)", lambda each: chr(int(each[1], 16)), label)
         return _message(
-            RETURN, struct.pack("<3s5xQ", b"\1t", (DEFAULTS | self.holds.get(unit, {}))[body.text()])
+            RETURN, struct.pack("<3s5xQ", b"\1t", (DEFAULTS | self.holds.get(unit, {}))[body.text()]), b"v"
         )
 
 
-def _message(kind, body):
-    return struct.pack("<cBBBIII", b"l", kind, 0, 1, len(body), 1, 0) + body
+def _message(kind, body, signature=b""):
+    """`signature` has at most one letter."""
+    fields = b"\x08\1g\0\1" + signature + b"\0" if signature else b""
+    header = struct.pack("<cBBBIII", b"l", kind, 0, 1, len(body), 1, len(fields)) + fields
+    return header + bytes(-len(header) % 8) + body
