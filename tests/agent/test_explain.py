@@ -209,6 +209,31 @@ def test_a_pod_that_cannot_be_explained_says_why(node, spec, told):
     assert told in done.stderr
 
 
+def test_without_an_agent_a_pod_is_planned_by_the_installed_flags(node):
+    cluster = node.cluster
+    [daemons] = [each for each in render(cluster.namespace).objects if each["kind"] == "DaemonSet"]
+    daemons["spec"]["template"]["spec"]["containers"][0]["args"] += [
+        "--kata-handler=vm",
+        "--kata-guest-memory=vm=2Gi",
+    ]
+    created = [
+        daemons,
+        {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "vm"}, "handler": "vm"},
+        {
+            "apiVersion": "slo.koordinator.sh/v1alpha1",
+            "kind": "NodeSLO",
+            "metadata": {"name": "lone"},
+            "spec": {},
+        },
+        batch_pod("guest", kata_handler="vm", nodeName="lone", runtimeClassName="vm"),
+    ]
+    for each in created:
+        cluster.create(each)
+    done = explain(node, "pod/guest", "-o", "json")
+    assert "no agent runs on node lone" in done.stderr
+    assert rows(done, "default/guest")["memory.max"][0] == str(2 * GIB + (256 << 20))
+
+
 def test_a_port_that_the_kubelet_cannot_reach_is_told_in_its_words(node, monkeypatch):
     monkeypatch.setattr(node.kubelet, "pod_port", 0)
     done = explain(node, "node/worker")

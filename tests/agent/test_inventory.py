@@ -7,7 +7,7 @@ import pytest
 from cotenant.agent.inventory import Inventory
 from cotenant.linux.layout import Layout
 from cotenant.nri.model import Sandbox
-from cotenant.policy.node.facts import api_pod
+from cotenant.policy.planning.reading import api_pod
 from tests.support.agents import service_pod
 
 MIRROR = "kubernetes.io/config.mirror"

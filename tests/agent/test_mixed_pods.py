@@ -13,9 +13,10 @@ from cotenant.api.ignored_annotations import IGNORED_ANNOTATIONS
 from cotenant.cli.explain import app
 from cotenant.linux.cgroups import size
 from cotenant.policy.admission import prepare_pod
-from cotenant.policy.node.facts import TIER_OF_CLASS, NodeFacts, pod_facts, sandbox_facts
-from cotenant.policy.node.plan import Choices, Context, plan_pod
-from cotenant.policy.node.settings import read_settings
+from cotenant.policy.node.facts import TIER_OF_CLASS, AgentOptions, NodeFacts
+from cotenant.policy.node.feature import POD, Node, Owner, Settings
+from cotenant.policy.planning.planner import plan_pod
+from cotenant.policy.planning.reading import pod_facts, sandbox_facts
 from cotenant.policy.profiles import apply_profiles, read_profile
 from tests.support.agents import BATCH_LIMITS, GIB, batch_pod, service_pod
 
@@ -35,12 +36,12 @@ def limits_of(values):
 
 def plans(pod, ratio=1):
     """Return the plan from the pod's spec, and that from its sandbox."""
-    facts, context = (
+    facts, node = (
         pod_facts(pod),
-        Context(read_settings({}), NodeFacts(cpu_ratio=Fraction(ratio)), Choices()),
+        Node(Settings({}), NodeFacts(cpu_ratio=Fraction(ratio)), AgentOptions()),
     )
     sandbox = sandbox_facts(uid="u", tier=TIER_OF_CLASS[facts.kube_class], **{"labels": {}} | pod["metadata"])
-    return [plan_pod(each, None, context) for each in (facts, sandbox)]
+    return [plan_pod(each, node) for each in (facts, sandbox)]
 
 
 def beside_a_sidecar():
@@ -51,30 +52,30 @@ def beside_a_sidecar():
 @pytest.mark.parametrize(("ratio", "quota"), [(1, 300000), (2, 250000)])
 def test_the_pod_covers_an_ordinary_sidecar_whose_quota_is_not_normalized(ratio, quota):
     for plan in plans(beside_a_sidecar(), ratio):
-        assert limits_of(plan.pod.values) == ("3072", f"{quota} 100000", str(GIB + (256 << 20)))
-        assert [name for name, each in plan.containers.items() if each.values] == ["main"]
+        assert limits_of(plan.values()) == ("3072", f"{quota} 100000", str(GIB + (256 << 20)))
+        assert {want.owner.name for want in plan.wants if want.owner != POD} == {"main"}
 
 
 def test_koordinators_annotation_alone_does_not_size_a_pod_with_ordinary_resources():
     pod = beside_a_sidecar()
     del pod["metadata"]["annotations"]["cotenant.dev/batch-spec"]
     from_spec, from_sandbox = plans(pod)
-    assert from_sandbox.pod.values == {}
-    assert from_sandbox.containers["main"] == from_spec.containers["main"]
+    assert from_sandbox.values() == {}
+    assert from_sandbox.values(Owner("container", "main")) == from_spec.values(Owner("container", "main"))
 
 
 def test_the_pod_shrinks_only_after_its_sidecar_has():
     granted = {"name": "proxy", "resources": {"limits": {"memory": "2Gi"}}}
     plan, _ = plans(beside_a_sidecar() | {"status": {"initContainerStatuses": [granted]}})
-    assert plan.pod.values["memory.max"] == str(2 * GIB + (256 << 20))
+    assert plan.values()["memory.max"] == str(2 * GIB + (256 << 20))
 
 
 def test_an_init_containers_limits_do_not_cap_a_container_that_has_none():
     small = {"kubernetes.io/batch-cpu": "50", "kubernetes.io/batch-memory": "32Mi"}
     pod = batch_pod("job", initContainers=[container("setup", small)], containers=[{"name": "main"}])
     for plan in plans(pod):
-        assert limits_of(plan.pod.values) == ("51", "max 100000", "max")
-        assert limits_of(plan.containers["setup"].values) == ("51", "5000 100000", str(32 << 20))
+        assert limits_of(plan.values()) == ("51", "max 100000", "max")
+        assert limits_of(plan.values(Owner("container", "setup"))) == ("51", "5000 100000", str(32 << 20))
 
 
 @pytest.mark.parametrize("labels", [{}, {"koordinator.sh/qosClass": "LS"}, {"koordinator.sh/qosClass": "BE"}])
@@ -109,20 +110,20 @@ def test_a_pod_under_a_profile_has_the_limits_that_it_had_without(priority, cont
     classes = {"koord-mid": {"value": 7000}, "koord-batch": {"value": 5000}}
     pod = prepare_pod(apply_profiles(service_pod("job", **containers), [profile], classes).pod).pod
     for plan in plans(pod):
-        assert (plan.tier, limits_of(plan.pod.values)) == ("besteffort", of_pod)
+        assert (TIER_OF_CLASS[plan.facts.kube_class], limits_of(plan.values())) == ("besteffort", of_pod)
 
 
 @pytest.mark.parametrize("amounts", [BATCH, MID, NATIVE], ids=["batch", "mid", "ordinary"])
 def test_a_limit_beyond_any_machine_is_no_limit(amounts):
     huge = {"name": "huge", "resources": {"requests": amounts, "limits": dict.fromkeys(amounts, "1e102")}}
     for plan in plans(batch_pod("job", containers=[container("main", BATCH), huge])):
-        assert limits_of(plan.pod.values)[1:] == ("max 100000", "max")
-        assert plan.containers["main"].values["memory.max"] == str(256 << 20)
+        assert limits_of(plan.values())[1:] == ("max 100000", "max")
+        assert plan.values(Owner("container", "main"))["memory.max"] == str(256 << 20)
 
 
 def test_mid_requests_are_not_counted_as_batch_ones():
     pod = batch_pod("job", containers=[container("a", MID), container("b", NATIVE)])
-    assert pod_facts(pod).standing.lent_requests == {
+    assert pod_facts(pod).lent_requests == {
         "kubernetes.io/mid-cpu": 2000,
         "kubernetes.io/mid-memory": GIB,
     }
@@ -147,14 +148,14 @@ def test_a_pods_limits_cover_every_container_and_its_sandbox_tells_the_same(shap
         (regular if role == "main" else init).append(container(f"c{index}", amounts, **fields))
     pod = batch_pod("job", containers=regular, initContainers=init)
     plan, from_sandbox = plans(pod, ratio)
-    assert from_sandbox.pod == plan.pod
+    assert from_sandbox.values() == plan.values()
     for each in pod_facts(pod).containers:
-        ours = plan.containers[each.name].values if each.name in plan.containers else {}
+        ours = plan.values(Owner("container", each.name))
         for name, kubelets in (
             ("cpu.max", each.cpu_limit and each.cpu_limit * 100),
             ("memory.max", each.memory_limit),
         ):
-            assert size((INITIAL | plan.pod.values)[name]) >= size(ours.get(name, str(kubelets)))
+            assert size((INITIAL | plan.values())[name]) >= size(ours.get(name, str(kubelets)))
 
 
 @pytest.mark.parametrize("key", IGNORED_ANNOTATIONS)

@@ -9,11 +9,11 @@ from fractions import Fraction
 import pytest
 
 from cotenant.agent import restore
-from cotenant.agent.hooks import Hooks
 from cotenant.agent.inventory import Inventory
 from cotenant.nri.model import Container, Sandbox
 from cotenant.nri.wire import Event
-from cotenant.policy.node.facts import NodeFacts, api_pod
+from cotenant.policy.node.facts import NodeFacts
+from cotenant.policy.planning.reading import api_pod
 from tests.support.agents import PROTECTED, PROTECTING, UNPROTECTED, batch_pod, service_pod
 
 HALVED = NodeFacts(cpu_ratio=Fraction(2))
@@ -110,11 +110,11 @@ def test_a_container_in_a_vm_that_missed_its_limits_is_reported_until_it_has_the
     vm = rig.run(batch_pod("vm", kata_handler="kata"), handler="kata")
     with rig.connected():
         rig.round()
-        [notice] = rig.outcome.notices
+        [notice] = rig.results["reconcile"].notices
         assert (notice.reason, 'container "main"' in notice.message) == ("KataSandboxNotSized", True)
         assert rig.host.runtime.update(vm.containers["main"], {})["limit"] == 256 << 20
         rig.round()
-    assert rig.outcome.notices == frozenset()
+    assert rig.results["reconcile"].notices == frozenset()
 
 
 def test_a_restore_registers_once_and_not_while_a_container_stops(make_rig, monkeypatch):
@@ -183,14 +183,7 @@ async def test_a_write_that_hangs_is_waited_for_once_and_not_by_every_later_star
     nobody = Container(id="", sandbox_id="", name="", cgroups_path="", resources={})
     rig.cgroups.write = lambda *_: entered.set() or free.wait()
     with ThreadPoolExecutor(1) as worker:
-        hooks = Hooks(
-            state=rig.state,
-            rounds=rig.rounds,
-            journal=rig.journal,
-            policies=rig.policies,
-            worker=worker,
-            tell=print,
-        )
+        hooks = rig.hooks(worker)
         try:
             first = asyncio.create_task(hooks.notify(Event.RunPodSandbox, sandbox, nobody))
             await asyncio.to_thread(entered.wait)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.agent.protection.ledger import Change, Ledger
+from cotenant.agent.writing.writer import Change, JournaledWriter
 from cotenant.api.cgroup_files import rounded_quota_us
 from cotenant.linux.cgroups import in_safe_order, size
 from cotenant.policy.node.facts import NodeFacts
@@ -86,7 +86,7 @@ def test_a_restore_raises_the_pod_before_its_container(make_rig, oci):
 def test_on_v1_a_container_starts_although_its_tier_has_not_grown_yet(make_rig):
     rig = make_rig({}, version=1)
     tier = rig.host.tiers["besteffort"]
-    Ledger(rig.cgroups, rig.journal).apply([Change(tier, "cpu.max", "-1", "20000", "-1")])
+    JournaledWriter(rig.cgroups, rig.journal).apply([Change(tier, "cpu.max", "-1", "20000", "-1")])
     with rig.connected():
         held = rig.run(batch_pod("job")).containers["main"].resources
     assert (held["quota"], held["limit"]) == (0, 256 << 20)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from cotenant.agent.protection.ledger import Ledger
-from cotenant.agent.protection.tier_quota import TierQuota
+from cotenant.agent.controllers.cpu_suppression.tier_quota import TierQuota
 from cotenant.agent.restore import NotRestored
-from cotenant.agent.slices import QUOTA_PAUSE_SECONDS, RECHECK_SECONDS, RETRY_SECONDS
+from cotenant.agent.writing.slices import QUOTA_PAUSE_SECONDS, RECHECK_SECONDS, RETRY_SECONDS
+from cotenant.agent.writing.writer import JournaledWriter
 from cotenant.linux import systemd
 from tests.support.agents import service_pod
 
@@ -31,7 +31,7 @@ def in_file(rig):
 
 
 def be_quota(rig):
-    return TierQuota(rig.cgroups, Ledger(rig.cgroups, rig.journal))
+    return TierQuota(rig.cgroups, JournaledWriter(rig.cgroups, rig.journal))
 
 
 def suppress(rig, millicores, *, seconds=1.0):
@@ -98,7 +98,7 @@ def test_the_files_are_set_while_systemd_is_down_and_it_is_told_later(protecting
     assert in_file(rig) > 0
     assert manager.calls == 1
     assert rig.feature("systemd") == ("Conflict", "NotTold")
-    assert "systemd refuses: it is down" in rig.outcome.findings.systemd_problem
+    assert "systemd refuses: it is down" in rig.workers.reconciler.slices.problem
     manager.refusal = None
     rig.round(RETRY_SECONDS)
     assert manager.holds[TIER] == {"MemoryMin": in_file(rig)}
@@ -172,7 +172,10 @@ def test_what_systemd_has_lost_is_told_again_and_shows_until_a_check_passes(prot
     rig.round(RECHECK_SECONDS)
     assert (manager.holds, manager.calls) == (held, calls + 2)
     assert rig.feature("systemd") == ("Conflict", "Forgotten")
-    assert rig.outcome.findings.systemd_forgot == {f"MemoryMin of {TIER}", f"CPUQuotaPerSecUSec of {BE_TIER}"}
+    assert rig.workers.reconciler.slices.forgotten == {
+        f"MemoryMin of {TIER}",
+        f"CPUQuotaPerSecUSec of {BE_TIER}",
+    }
     rig.round(RECHECK_SECONDS)
     assert rig.feature("systemd") is None
 

@@ -205,5 +205,5 @@ def test_it_loads_no_client():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "default/offline-job/worker" in done.stdout
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "cotenant.policy.node.plan" in loaded
+    assert "cotenant.policy.planning.planner" in loaded
     assert not loaded & {"kopf", "kubernetes", "aiohttp"}

@@ -80,8 +80,8 @@ def test_the_first_format_stays_readable(tmp_path):
 
 
 def test_a_later_format_is_refused_and_kept(tmp_path):
-    (tmp_path / "journal.json").write_text(text := '{"version":2,"bootId":"boot","files":[]}')
-    with pytest.raises(UnreadableJournal, match="has version 2, and this agent reads 1"):
+    (tmp_path / "journal.json").write_text(text := '{"version":3,"bootId":"boot","files":[]}')
+    with pytest.raises(UnreadableJournal, match="has version 3, and this agent reads 1 and 2"):
         Journal(tmp_path, "boot")
     assert (tmp_path / "journal.json").read_text() == text
 

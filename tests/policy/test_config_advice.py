@@ -11,11 +11,9 @@ from cotenant.policy.config import check_config
 from cotenant.policy.config_advice import advice
 from cotenant.policy.config_keys import CONFIG_KEYS
 from cotenant.policy.fields import nest
-from cotenant.policy.node import status
-from cotenant.policy.node.facts import NodeFacts as AgentsNode
-from cotenant.policy.node.plan import Choices, Context
-from cotenant.policy.node.settings import read_settings
+from cotenant.policy.node.feature import Node, Settings
 from cotenant.policy.nodeslo import NodeFacts, plan_nodeslo
+from cotenant.policy.planning.status import node_status
 from tests.support import objects
 from tests.support.commands import cotenant
 
@@ -197,8 +195,7 @@ def test_a_real_node_shows_entries_that_meet_only_there():
 )
 def test_check_warns_of_what_a_node_would_report_as_not_implemented(key, document):
     plan = plan_nodeslo(check_config(texts({key: document})).good, NodeFacts("n", "uid", {}, None), {})
-    context = Context(read_settings(nest(plan.fields)), AgentsNode(), Choices())
-    features = status.features(context, status.Kernel(), status.Usage(), status.Findings(), status.Link())
+    features = node_status((), Node(Settings(nest(plan.fields))))
     assert len(told({key: document})) == any(each.reason == "NotImplemented" for each in features)
 
 

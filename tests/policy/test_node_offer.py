@@ -11,7 +11,7 @@ from cotenant.policy.capacity import Capacity, Sum, Term, Withheld
 from cotenant.policy.lending_agents import agent_pod
 from cotenant.policy.lending_queue import Floor, Want
 from cotenant.policy.node_offer import floor_of, is_urgent, offer_of, status_patch, with_floor
-from cotenant.policy.protection.facts import room_of
+from cotenant.policy.planning.reading import node_facts
 from tests.support import objects
 
 _AMOUNTS = st.dictionaries(st.sampled_from(keys.LENT_RESOURCES), st.integers(0, 2**40))
@@ -38,7 +38,7 @@ def test_a_floor_admits_the_running_pods_makes_no_room_and_reads_as_no_offer(off
         room = wanted.allocatable.get(name, 0) - requested.get(name, 0)
         assert room == max(offer.get(name, 0) - requested.get(name, 0), 0)
     node = node_with(wanted)
-    assert offer_note.offered(node) == room_of(node).lent == offer
+    assert offer_note.offered(node) == node_facts(node).lent == offer
     assert with_floor(wanted, {}) == figures(offer, {})
 
 

@@ -1,24 +1,12 @@
-"""A node made of files whose counters move, and the agent's protection on it under a clock that the test turns."""
+"""A node made of files whose counters move."""
 
 import contextlib
 import json
 import threading
 import time
-import uuid
 from collections import defaultdict
 
-from cotenant.agent.host import Host
-from cotenant.agent.inventory import Inventory
-from cotenant.agent.protection.brief import Brief
-from cotenant.agent.protection.rounds import ProtectionRounds
-from cotenant.api.eviction import DEFAULT_KINDS
 from cotenant.api.id_list import format_id_list
-from cotenant.linux.journal import Journal
-from cotenant.policy.node.facts import api_pod, node_facts
-from cotenant.policy.node.plan import Choices, Context
-from cotenant.policy.node.settings import read_settings
-from cotenant.policy.protection.report import read_collecting
-from tests.support import objects
 from tests.support.fixture_node import NO_PRESSURE, FixtureNode
 
 GIB = 1 << 30
@@ -121,113 +109,6 @@ class BusyNode(FixtureNode):
 
     def _write_sys(self, name, text):
         self.write_proc(f"../sys/{name}", text)
-
-
-class Protected:
-    """Plays the API server and the event loop for the real ProtectionRounds. Use it in a `with`."""
-
-    def __init__(self, host, spec=None, *, kinds=DEFAULT_KINDS, **node):
-        self.host, self.now, self._kinds = host, 1000.0, kinds
-        self.acting = self.complete = True
-        self.backstop = None
-        """Its verdict in the last round."""
-        self.collecting = read_collecting({})
-        self.cgroups = Host(host.root).find_cgroups()
-        self.inventory = Inventory(self.cgroups.layout, lambda: None)
-        self._pods = {}
-        self._start()
-        self.set_spec(spec or {})
-        self.set_node(**node)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.journal.close()
-        self.host.__exit__()
-
-    def restart(self):
-        self.journal.close()
-        self._start()
-
-    def forget_pods(self):
-        """As an agent that has just started. Return what tells it of them again."""
-        known, self.inventory = self.inventory, Inventory(self.cgroups.layout, lambda: None)
-        return lambda: setattr(self, "inventory", known)
-
-    def hear_only_the_runtime(self, *pods):
-        self.forget_pods()
-        for running in pods:
-            self.inventory.add_sandbox(running.sandbox)
-
-    def set_spec(self, spec):
-        self._settings = read_settings(spec)
-
-    def set_node(self, *, annotations=None, capacity=None, allocatable=None):
-        capacity = capacity or {"cpu": str(self.host.cpu_count), "memory": str(self.host.memory)}
-        status = {"capacity": capacity, "allocatable": capacity | (allocatable or {})}
-        self._node = node_facts(objects.node("n", annotations=annotations, status=status))
-
-    @property
-    def context(self):
-        return Context(self._settings, self._node, Choices(eviction_kinds=self._kinds))
-
-    def run(self, pod, *, cores=0, memory=0, handler=""):
-        pod = pod | {"metadata": {"uid": str(uuid.uuid4()), "namespace": "default"} | pod["metadata"]}
-        if handler:
-            self.inventory.on_runtime_class(handler, None, handler)
-            pod["spec"] = pod["spec"] | {"runtimeClassName": handler}
-        running = self.host.run_pod(pod, handler=handler)
-        self.host.uses[running.cgroup] = cores, memory
-        self._tell(pod | {"status": running.status})
-        return running
-
-    def mark_leaving(self, running):
-        pod = self._pods[running.sandbox.uid]
-        self._tell(pod | {"metadata": pod["metadata"] | {"deletionTimestamp": "2030-01-01T00:00:00Z"}})
-
-    def resize(self, running, name, resources):
-        pod = self._pods[running.sandbox.uid]
-        containers = [
-            each | {"resources": resources} if each["name"] == name else each
-            for each in pod["spec"]["containers"]
-        ]
-        self._tell(pod | {"spec": pod["spec"] | {"containers": containers}})
-
-    def remove(self, running):
-        pod = self._pods.pop(running.sandbox.uid)
-        self.host.uses.pop(running.cgroup)
-        self.host.remove_pod(running)
-        self.inventory.on_pod(pod["metadata"]["name"], api_pod(pod), None)
-
-    def rounds(self, count=1, *, seconds=1, **asked):
-        """Return the last round's result. The very first round only reads the counters."""
-        for _ in range(count):
-            self.host.advance(seconds)
-            self.now += seconds
-            brief = Brief(
-                pods=self.inventory.pods(),
-                context=self.context,
-                acting=self.acting,
-                complete=self.complete,
-                collecting=self.collecting,
-                **asked,
-            )
-            result = self.protection.run(brief, self.now)
-            self.backstop = self.protection.backstop.run(brief, self.now)
-        return result
-
-    def tier(self, name):
-        return self.host.read(self.host.tiers["besteffort"], name)
-
-    def _start(self):
-        self.journal = Journal(self.host.root / "run/cotenant", "first-boot")
-        self.protection = ProtectionRounds(Host(self.host.root), self.cgroups, self.journal, self._kinds)
-
-    def _tell(self, pod):
-        earlier = self._pods.get(pod["metadata"]["uid"])
-        self._pods[pod["metadata"]["uid"]] = pod
-        self.inventory.on_pod(pod["metadata"]["name"], earlier and api_pod(earlier), api_pod(pod))
 
 
 def _cpu_stat(used_us, throttles):

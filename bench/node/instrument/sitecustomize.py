@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cotenant.api.amount import Amount
-from cotenant.policy.protection.report import History
+from cotenant.policy.node.report import History
 
 HISTORY_SECONDS = 1800
 
@@ -14,12 +14,12 @@ _add, _open = History.add, os.open
 _opened: list[str] = []
 
 
-def _add_half_an_hour(history, now, sample, collecting):
+def _add_half_an_hour(history, now, sample, policy):
     History.add = _add
     for age in range(HISTORY_SECONDS, -1, -1):
         pods = {uid: Amount(use.cpu + age, use.memory + age) for uid, use in sample.pods.items()}
         node = Amount(*(amount + age * len(pods) for amount in sample.node))
-        _add(history, now - age, replace(sample, node=node, pods=pods), collecting)
+        _add(history, now - age, replace(sample, node=node, pods=pods), policy)
 
 
 def _noting_open(path, flags, *more, **options):

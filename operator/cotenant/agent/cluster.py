@@ -6,16 +6,17 @@ from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from cotenant.agent.protection.reporter import Reporter
-from cotenant.api.nodeslo_status import Feature
+from cotenant.agent.reporter import Reporter
+from cotenant.api.nodeslo_status import FeatureStatus
 from cotenant.api.objects import Object
 from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError
 from cotenant.kube.events import Events
-from cotenant.kube.informer import Informer, JsonDecoder
+from cotenant.kube.informer import Informer
+from cotenant.kube.json_decoder import JsonDecoder
 from cotenant.kube.resources import NODE_SLOS, NODES, PODS, RUNTIME_CLASSES
-from cotenant.policy.node.facts import api_pod, node_facts
-from cotenant.policy.node.notices import Notice
+from cotenant.policy.node.feature import Notice
+from cotenant.policy.planning.reading import api_pod, node_facts
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,7 @@ class Cluster:
         pod = {"apiVersion": "v1", "kind": "Pod", "namespace": notice.namespace, "name": notice.name}
         self._events.warn(pod | {"uid": notice.uid}, notice.reason, notice.message)
 
-    def report(self, features: list[Feature], generation: int, kernel: Object | None = None) -> None:
+    def report(self, features: list[FeatureStatus], generation: int, kernel: Object | None = None) -> None:
         status: Object = {
             "features": [each.to_object() for each in features],
             "observedGeneration": generation,

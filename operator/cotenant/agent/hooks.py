@@ -7,24 +7,23 @@ from concurrent.futures import Executor, Future
 from dataclasses import replace
 
 from cotenant.agent import metrics
-from cotenant.agent.enforcer import Target
-from cotenant.agent.memory_policies import MemoryPolicies
-from cotenant.agent.rounds import Rounds
-from cotenant.agent.runtime_values import catching_up, for_runtime, given_back, unknown_to_runtime
+from cotenant.agent.controller import InvalidAnnotation
+from cotenant.agent.faults import Faults
 from cotenant.agent.state import State
 from cotenant.agent.targets import Planned, plan_targets
+from cotenant.agent.workers import Workers
+from cotenant.agent.writing.enforcer import Target
+from cotenant.agent.writing.runtime_values import catching_up, for_runtime, given_back, unknown_to_runtime
 from cotenant.api import cgroup_files as files
-from cotenant.api.errors import InvalidField
 from cotenant.api.journal import Handover, RuntimeChange
-from cotenant.api.memory_policy import policy_for
 from cotenant.linux.cgroups import size
 from cotenant.linux.journal import Journal
 from cotenant.linux.layout import outer_cgroup
 from cotenant.nri.model import Adjustment, Container, Resources, Runtime, Sandbox
 from cotenant.nri.plugin import Refusal
 from cotenant.nri.wire import Event
-from cotenant.policy.node.facts import is_read_from_sandbox
-from cotenant.policy.node.notices import POLICY_INVALID, Notice, notice, policy_not_applied
+from cotenant.policy.node.feature import Notice
+from cotenant.policy.planning.reading import sandbox_keys
 
 log = logging.getLogger(__name__)
 
@@ -34,37 +33,38 @@ class Hooks:
         self,
         *,
         state: State,
-        rounds: Rounds,
+        workers: Workers,
         journal: Journal,
-        policies: MemoryPolicies,
-        worker: Executor,
+        thread: Executor,
         tell: Callable[[Notice], None],
     ) -> None:
-        self._state, self._rounds, self._journal, self._policies = state, rounds, journal, policies
+        self._state, self._journal = state, journal
+        self._enforcer, self._controllers = workers.reconciler.enforcer, workers.controllers
         self._inventory = state.inventory
-        self._worker = worker
+        self._thread = thread
+        self._faults, self._thread_faults = Faults(), Faults()
+        self._keeps = sandbox_keys()
         self._tell = tell
         self._planned: dict[str, Planned] = {}
         self._preparing: Future[None] | None = None
 
     def keeps(self, key: str) -> bool:
-        return is_read_from_sandbox(key)
+        return self._keeps(key)
 
     def synchronize(self, runtime: Runtime, sandboxes: list[Sandbox], containers: list[Container]) -> None:
         """Wakes a round, which repairs whatever was created while we were away."""
         self._inventory.synchronize(sandboxes, containers)
         self._planned.clear()
-        self._state.runtime = runtime
-        self._state.set_nri(None)
+        self._state.set_connected(runtime)
         metrics.NRI_CONNECTED.set(1)
         told = {"runtime": runtime.name, "version": runtime.version, "containers": len(containers)}
         log.info("connected to the runtime", extra=told)
 
     def disconnected(self, cause: str) -> None:
-        if self._state.nri_problem is None:
+        if self._state.node.runtime.problem is None:
             metrics.NRI_DISCONNECTS.inc()
             metrics.NRI_CONNECTED.set(0)
-        if cause != self._state.nri_problem:
+        if cause != self._state.node.runtime.problem:
             log.warning("not connected to the runtime", extra={"cause": cause})
         self._state.set_nri(cause)
 
@@ -79,13 +79,13 @@ class Hooks:
         if planned is None:
             return Adjustment()
         try:
-            adjustment = self._memory_policy(planned, sandbox, container.name)
-        except InvalidField as error:
+            adjustment = self._adjustment(planned, sandbox, container.name)
+        except InvalidAnnotation as error:
             self._inventory.remove_container(sandbox.uid, container.id)
-            self._tell(notice(planned.pod.facts, POLICY_INVALID, str(error)))
+            self._tell(error.notice)
             raise Refusal(str(error)) from None
         target = planned.container(container.id)
-        version = self._rounds.kernel.cgroup_version
+        version = planned.node.kernel.cgroup_version
         # Two plugins that set one field fail the container, so we claim none that is right already.
         values = unknown_to_runtime(target, version, container.resources) if target else {}
         if version == 1 and files.CPU_MAX in values and not self._has_room(planned, values[files.CPU_MAX]):
@@ -105,19 +105,19 @@ class Hooks:
         known, target = next((pair for pair in pairs if pair[0].id == container.id), (None, None))
         if planned is None or known is None or target is None:
             return {}
-        version, record = self._rounds.kernel.cgroup_version, self._journal.record
+        version, record = planned.node.kernel.cgroup_version, self._journal.record
         values = {name: value for name, value in for_runtime(target, version, asked).items() if name in asked}
         if values:
             self._hand_over(planned, container.id, replace(target, values=values), asked)
-        if planned.plan.kata_handler:
+        if planned.in_vm:
             late = unknown_to_runtime(target, version, known.resources or {})
         else:
-            changes = catching_up(known, target, record, version, may_undo=self._state.complete)
+            changes = catching_up(
+                known, target, record, version, may_undo=self._state.synced and planned.is_whole
+            )
             # What the kernel has refused us would fail the kubelet's update.
             refused = {
-                name
-                for cgroup, name in self._rounds.enforcer.refused
-                if outer_cgroup(cgroup) == target.cgroup
+                name for cgroup, name in self._enforcer.refused if outer_cgroup(cgroup) == target.cgroup
             }
             changes = {name: change for name, change in changes.items() if name not in {*asked, *refused}}
             kubelets = {name: value for name, value in asked.items() if name not in values}
@@ -145,18 +145,18 @@ class Hooks:
             # A pod's cgroup takes no adjustment, and a cookie needs a process. At StartContainer there is one,
             # and it still waits inside runc.
             target = planned.whole if event is Event.RunPodSandbox else planned.container(container.id)
-            if target is not planned.whole and planned.plan.kata_handler:
+            if target is not planned.whole and planned.in_vm:
                 target = None
             # Behind work that hangs in the kernel, a wait would be in vain. The next round does the same.
             if self._preparing is None or self._preparing.done():
-                self._preparing = self._worker.submit(self._prepare, planned, target)
+                self._preparing = self._thread.submit(self._prepare, planned, target)
                 await asyncio.wrap_future(self._preparing)
 
     def _has_room(self, planned: Planned, cpu_max: str) -> bool:
         """cgroup v1 fails a container whose quota is above its pod's or tier's, which may be about to grow."""
         record = self._journal.record
         parents = (planned.pod.cgroup, planned.pod.cgroup.rpartition("/")[0])
-        return bool(planned.plan.kata_handler) or all(
+        return planned.in_vm or all(
             size(change.value) >= size(files.rounded_cpu_max(cpu_max))
             for cgroup in parents
             for part in (record.files, record.adjusted)
@@ -164,39 +164,49 @@ class Hooks:
         )
 
     def _plan(self, sandbox: Sandbox) -> Planned | None:
-        pod = self._inventory.pod(sandbox.uid) if self._state.acting else None
+        pod = self._inventory.pod(sandbox.uid) if self._state.enforcing else None
         if pod is None:
             return None
-        released, earlier = self._journal.record.released, self._planned.get(sandbox.uid)
-        planned = plan_targets(pod, self._state.context, self._rounds.kernel, released, earlier)
+        self._faults.start_round()
+        planned = plan_targets(pod, self._state.node, self._planned.get(sandbox.uid), self._faults)
         self._planned[sandbox.uid] = planned
         return planned
 
-    def _memory_policy(self, planned: Planned, sandbox: Sandbox, name: str) -> Adjustment:
-        facts, link = planned.pod.facts, self._state.link
-        policy = policy_for(sandbox.annotations, name, obj=f"Pod {facts.key}")
-        if policy is None:
-            return Adjustment()
-        if cause := self._policies.obstacle(policy, link, kata=planned.plan.kata_handler is not None):
-            self._tell(policy_not_applied(facts, name, cause))
-            return Adjustment()
-        return self._policies.adjustment(policy, link)
+    def _adjustment(self, planned: Planned, sandbox: Sandbox, name: str) -> Adjustment:
+        """Raise InvalidAnnotation."""
+        merged = Adjustment()
+        for controller in self._controllers:
+            answer: object = None
+            with self._faults.contain(controller.feature):
+                try:
+                    answer = controller.container_creating(planned, sandbox, name)
+                except InvalidAnnotation as error:
+                    answer = error
+            if isinstance(answer, InvalidAnnotation):
+                raise answer
+            if isinstance(answer, Notice):
+                self._tell(answer)
+            elif isinstance(answer, Adjustment):
+                policy = answer.memory_policy or merged.memory_policy
+                merged = Adjustment(
+                    annotations={**merged.annotations, **answer.annotations}, memory_policy=policy
+                )
+        return merged
 
     def _hand_over(self, planned: Planned, container_id: str, target: Target, kubelets: Resources) -> None:
         """Journal values that the runtime is about to write for us."""
         self._inventory.note_resources(planned.pod.facts.uid, container_id, target.values)
-        if planned.plan.kata_handler:
+        if planned.in_vm:
             return
         originals = {name: kubelets.get(name, files.INITIAL[name]) for name in target.values}
-        in_files = self._rounds.enforcer.expected(replace(target, originals=originals))
+        in_files = self._enforcer.expected(replace(target, originals=originals))
         told = {name: RuntimeChange(originals[name], value) for name, value in target.values.items()}
         self._journal.add(Handover(container_id, target.cgroup, in_files, told))
 
     def _prepare(self, planned: Planned, target: Target | None) -> None:
         if target and target.values:
-            self._rounds.enforcer.set_now(target)
-        pod, group = planned.pod, planned.plan.core_sched_group
-        if not pod.facts.from_spec:  # A sandbox keeps the labels that it was created with.
-            group = self._journal.record.cookies.get(pod.cgroup, group)
-        if group is not None and not self._rounds.kernel.core_sched_errno:
-            self._rounds.cookies.join(pod.cgroup, group)
+            self._enforcer.set_now(target)
+        self._thread_faults.start_round()
+        for controller in self._controllers:
+            with self._thread_faults.contain(controller.feature):
+                controller.container_starting(planned)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cotenant.api import cgroup_files as files
-from cotenant.linux import memory
+from cotenant.linux import memory, runc_wrapper
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.core_sched import CoreSched, kernel_prctl
 from cotenant.linux.journal import Busy, Journal
 from cotenant.linux.layout import find_layout
 from cotenant.linux.procfs import Procfs
-from cotenant.policy.node.status import Kernel
+from cotenant.policy.node.facts import KernelCapabilities
+from cotenant.policy.planning.planner import declared_files, is_probed
 
 log = logging.getLogger(__name__)
 
@@ -48,14 +49,27 @@ class Host:
         mount = self.root / "sys/fs/cgroup"
         return Cgroups(mount, find_layout(mount))
 
-    def probe(self, cgroups: Cgroups) -> Kernel:
-        return Kernel(
+    def probe(self, cgroups: Cgroups) -> KernelCapabilities:
+        declared = {file.name for file in declared_files() if is_probed(file)}
+        return KernelCapabilities(
             version=self.proc.kernel_version(),
             cgroup_version=cgroups.layout.version,
-            files=frozenset(filter(cgroups.has, (*files.INITIAL, files.CPU_BURST))) | frozenset(files.LIMITS),
+            files=frozenset(filter(cgroups.has, declared)) | frozenset(files.LIMITS),
             can_reclaim=cgroups.has(memory.RECLAIM) and cgroups.has(memory.PRESSURE),
             core_sched_errno=self.core_sched.probe(),
         )
+
+    def keep_wrapper(self, *, wanted: bool) -> str | None:
+        """Install the runc wrapper, or remove ours. Return None if it is in place, and otherwise what to do."""
+        try:
+            if wanted:
+                runc_wrapper.install(self.wrapper_folder)
+                return None
+            runc_wrapper.remove(self.wrapper_folder)
+        except (runc_wrapper.WrapperError, OSError) as error:
+            log.error("cannot set up the runc wrapper", extra={"error": str(error)})
+            return str(error)
+        return "use containerd 2.3 with runc 1.4, or switch the runc wrapper on in the chart"
 
     async def take_journal(self, patience_seconds: float) -> Journal:
         """Wait for an agent that is still on its way out. Raise Busy, UnreadableJournal or OSError."""

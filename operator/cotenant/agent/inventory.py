@@ -1,11 +1,13 @@
 """The node's pods, from two sources: the API server knows their specs, and the runtime knows them first."""
 
 from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field, replace
 
 from cotenant.linux.layout import Layout
 from cotenant.nri.model import Container, Resources, Sandbox
-from cotenant.policy.node.facts import TIER_OF_CLASS, ApiPod, PodFacts, sandbox_facts
+from cotenant.policy.node.facts import TIER_OF_CLASS, PodFacts
+from cotenant.policy.planning.reading import ApiPod, sandbox_facts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,8 +24,6 @@ class PodContainer:
 class Pod:
     facts: PodFacts
     cgroup: str
-    handler: str | None
-    sandbox_size: Mapping[str, str]
     containers: tuple[PodContainer, ...]
     is_set_up: bool
     """The kubelet makes the cgroup and then writes its values. A sandbox or a container shows that it has."""
@@ -57,6 +57,7 @@ class Inventory:
         self._entries: dict[str, _Entry] = {}
         self._mirrors: dict[str, ApiPod] = {}
         self._handlers: dict[str, str] = {}
+        self._released = frozenset[str]()
         self._stale: set[str] = set()
         self._pods: dict[str, Pod] = {}
         self._all: tuple[Pod, ...] = ()
@@ -94,12 +95,17 @@ class Inventory:
         cgroup = self._layout.pod(TIER_OF_CLASS[at_creation.kube_class], uid)
         if cgroup is None:
             return None
+        containers = tuple(self._containers(cgroup, entry, api.running if api else {}))
+        facts = replace(
+            facts,
+            handler=sandbox.handler if sandbox else self._handlers.get(facts.runtime_class or ""),
+            sandbox_size=at_creation.sandbox_size,
+            released=frozenset(each.name for each in containers if each.cgroup in self._released),
+        )
         return Pod(
             facts=facts,
             cgroup=cgroup,
-            handler=sandbox.handler if sandbox else self._handlers.get(facts.runtime_class or ""),
-            sandbox_size=at_creation.sandbox_size,
-            containers=tuple(self._containers(cgroup, entry, api.running if api else {})),
+            containers=containers,
             is_set_up=bool(sandbox or (api and api.running)),
         )
 
@@ -119,6 +125,12 @@ class Inventory:
             # A mirror pod counts only once the runtime shows a sandbox of the same name and that UID.
             self._mirrors[key] = new
             self._edit(new.static_uid)
+
+    def note_released(self, cgroups: AbstractSet[str]) -> None:
+        """`cgroups` are those of the containers that have stalled at memory.high."""
+        if cgroups != self._released:
+            self._released = frozenset(cgroups)
+            self._stale.update(self._entries)
 
     def on_runtime_class(self, name: str, old: str | None, handler: str | None) -> None:
         # Pods outlive their RuntimeClass, so a deleted one is remembered.

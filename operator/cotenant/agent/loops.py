@@ -1,43 +1,42 @@
 """The agent's loops, once the node's cgroups are found.
 
-The event loop only passes messages. Whatever can block on the kernel runs in a thread: rounds, the runtime's
-hooks, reclaim and protection each have their own. So no round delays a reply, and no reclaim delays a round.
+The event loop only passes messages. Whatever can block on the kernel runs in a worker, or in the thread of the
+runtime's hooks. So no round delays a reply.
 """
 
 import asyncio
 import contextlib
 import logging
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NoReturn
 
-from cotenant.agent import metrics, runtime_values
+from cotenant.agent import metrics
 from cotenant.agent.cluster import Cluster
 from cotenant.agent.hooks import Hooks
 from cotenant.agent.host import Host
 from cotenant.agent.koordlet import KoordletWatch
-from cotenant.agent.memory_policies import MemoryPolicies
-from cotenant.agent.protection.loop import Protection
-from cotenant.agent.protection.rounds import ProtectionRounds
-from cotenant.agent.readback import Readback
-from cotenant.agent.rounds import Outcome, Rounds
+from cotenant.agent.reporter import Reporter
+from cotenant.agent.sampler import STALE_SECONDS
 from cotenant.agent.state import State
+from cotenant.agent.targets import Plan
+from cotenant.agent.workers import Worker, Workers
+from cotenant.agent.writing import runtime_values
 from cotenant.api.explanation import Answer, Question
 from cotenant.api.nodeslo_status import Verdict
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
 from cotenant.nri.plugin import Plugin
-from cotenant.policy.node import status
-from cotenant.policy.node.kernel_status import kernel_status
-from cotenant.policy.node.plan import Choices
+from cotenant.policy.node.facts import AgentOptions, NodeFacts, RuntimeConnection
+from cotenant.policy.node.feature import Node, Notice, Settings
 
 log = logging.getLogger(__name__)
 
 ROUND_SECONDS = 1.0
 SHORTEST_GAP_SECONDS = 0.05  # A burst of changes makes one round.
+SHORTEST_REST_SECONDS = 0.25  # On a starved node, rounds must not follow each other without a break.
 UPKEEP_SECONDS = 5.0
 API_PATIENCE_SECONDS = 10.0
 FAILING_API_PATIENCE_SECONDS = 3.0
@@ -52,7 +51,7 @@ _KOORDLET: Verdict = (
 )
 
 
-class Loops:
+class Agent:
     def __init__(
         self,
         *,
@@ -60,64 +59,58 @@ class Loops:
         cgroups: Cgroups,
         journal: Journal,
         cluster: Cluster,
-        policies: MemoryPolicies,
-        choices: Choices,
+        options: AgentOptions,
+        wrapper_problem: str | None,
         observe_only: bool,
     ) -> None:
         self._host, self._cgroups, self._journal, self._cluster = host, cgroups, journal, cluster
-        self._state = State(cgroups.layout, journal, policies, choices, observe_only=observe_only)
-        self._rounds = Rounds(host, cgroups, journal, policies)
-        self._protection = Protection(
-            self._state, ProtectionRounds(host, cgroups, journal, choices.eviction_kinds), cluster.reporter
-        )
-        self._round_worker = ThreadPoolExecutor(1, "round")
-        self._hook_worker = ThreadPoolExecutor(1, "hook")
+        runtime = RuntimeConnection(problem="not connected yet", wrapper_problem=wrapper_problem)
+        node = Node(Settings(journal.record.settings), NodeFacts(), options, host.probe(cgroups), runtime)
+        self._state = State(cgroups.layout, journal, node, observe_only=observe_only)
+        self._workers = Workers(host, cgroups, journal)
+        self._reconcile = self._workers.by_name["reconcile"]
+        self._hook_thread = ThreadPoolExecutor(1, "hook")
         hooks = Hooks(
             state=self._state,
-            rounds=self._rounds,
+            workers=self._workers,
             journal=journal,
-            policies=policies,
-            worker=self._hook_worker,
+            thread=self._hook_thread,
             tell=cluster.tell,
         )
         self._plugin = Plugin(host.nri_socket, hooks, self._any_stopping)
-        self._readback = Readback(host, cgroups, journal, self._rounds)
-        self._outcome: Outcome | None = None
+        self._plan: Plan | None = None
+        self._told: set[Notice] = set()
         self._reported: object = None
         self._wants_sync = False
-        self._round_ended_at = time.monotonic()
         self._koordlet = KoordletWatch(host.proc)
 
     def unready(self) -> str | None:
-        state = self._state
-        lost = state.runtime and state.nri_problem
+        state, runtime = self._state, self._state.node.runtime
+        lost = runtime.name and runtime.problem
         if lost and time.monotonic() - state.nri_changed_at < NRI_LOST_UNREADY_SECONDS:
-            return f"the NRI connection is lost: {state.nri_problem}"
-        return self._journal.save_error or (None if self._outcome else "the first round has not ended yet")
+            return f"the NRI connection is lost: {runtime.problem}"
+        return self._journal.save_error or (None if self._plan else "the first round has not ended yet")
 
     def stuck(self) -> str | None:
-        idle = time.monotonic() - min(self._round_ended_at, self._protection.round_ended_at)
+        idle = time.monotonic() - min(self._reconcile.ended_at, self._workers.by_name["sample"].ended_at)
         return f"no round has ended for {idle:.0f} s" if idle > STUCK_SECONDS else None
 
     async def explain(self, question: Question) -> Answer:
         state = self._state
-        if self._outcome is None:
+        if self._plan is None:
             return Answer(problem="it is starting; try again")
-        work = self._round_worker.submit(
-            self._readback.answer, question, self._outcome.planned, state.context
-        )
-        answer = await asyncio.wrap_future(work)
+        answer = await self._reconcile.call(lambda: self._workers.readback.answer(question, state.node))
         if state.observe_only:
             answer.note = "the agent only observes, since the chart value observeOnly is set"
         elif state.koordlet_runs:
             answer.note = "the agent only observes, since a koordlet runs on the node"
-        elif not state.complete:
+        elif not state.synced:
             answer.note = "the agent has not heard the API server yet, so it holds the values that it had"
         return answer
 
     async def run(self) -> None:
-        """Run until cancelled. That undoes only cpu.idle: the next agent carries on from the journal."""
-        state, cluster, stopping = self._state, self._cluster, threading.Event()
+        """Run until cancelled. That undoes only what must not outlive it: the next agent carries on."""
+        state, cluster = self._state, self._cluster
         cluster.pods.add_handler(state.inventory.on_pod)
         cluster.runtime_classes.add_handler(state.inventory.on_runtime_class)
         # An object that is deleted comes back soon, and until then its last values hold.
@@ -125,30 +118,34 @@ class Loops:
         cluster.node_slos.add_handler(
             lambda key, old, new: state.set_spec(new.spec, new.generation) if new else None
         )
-        threading.Thread(
-            target=self._rounds.reclaimer.run, args=[stopping], name="reclaim", daemon=True
-        ).start()
         try:
             await self._look_for_koordlet()
-            await asyncio.wrap_future(self._round_worker.submit(self._rounds.arrive))
+            await self._reconcile.call(self._workers.arrive)
             async with asyncio.TaskGroup() as group:
                 # Whatever were written on half the facts would have to be taken back.
                 await self._wait_briefly_for_api_server()
                 if not state.observe_only:
                     group.create_task(self._plugin.run())
                     await self._wait_briefly_for_runtime()
-                state.complete = cluster.unsynced() is None
-                await self._round()
+                state.synced = cluster.unsynced() is None
+                await self._reconcile_once()
                 group.create_task(self._await_api_server())
-                group.create_task(self._keep_rounding())
+                group.create_task(self._keep_reconciling())
                 group.create_task(self._keep_up())
-                group.create_task(self._protection.run())
+                for loop in () if state.observe_only else cluster.reporter.loops():
+                    group.create_task(loop)
+                for name, worker in self._workers.by_name.items():
+                    if worker is not self._reconcile:
+                        group.create_task(
+                            repeat(worker, state, cluster.reporter if name == "sample" else None)
+                        )
         finally:
-            stopping.set()
-            self._round_worker.shutdown(cancel_futures=True)
-            self._hook_worker.shutdown(cancel_futures=True)
-            if state.acting:
-                self._rounds.leave()
+            self._reconcile.stop()
+            self._hook_thread.shutdown(cancel_futures=True)
+            if state.enforcing:
+                self._workers.reconciler.leave()
+            for worker in self._workers.by_name.values():
+                worker.stop()
 
     async def _wait_briefly_for_api_server(self) -> None:
         """It also knows which containers are stopping, so it goes before the runtime."""
@@ -161,10 +158,7 @@ class Loops:
 
     async def _wait_briefly_for_runtime(self) -> None:
         state, socket = self._state, self._host.nri_socket
-        await _wait_while(
-            lambda: bool(state.nri_problem) and not state.link.waits_for_stop and socket.exists(),
-            NRI_GRACE_SECONDS,
-        )
+        await _wait_while(lambda: _is_passing(state.node.runtime) and socket.exists(), NRI_GRACE_SECONDS)
 
     def _any_stopping(self) -> bool:
         """The journal stands in for an API server that is away."""
@@ -173,57 +167,39 @@ class Loops:
 
     async def _await_api_server(self) -> None:
         await self._cluster.wait_synced()
-        self._state.complete = True
+        self._state.synced = True
         self._state.changed.set()
 
-    async def _keep_rounding(self) -> NoReturn:
+    async def _keep_reconciling(self) -> NoReturn:
         while True:
             await asyncio.sleep(SHORTEST_GAP_SECONDS)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(ROUND_SECONDS - SHORTEST_GAP_SECONDS):
                     await self._state.changed.wait()
-            await self._round()
+            await self._reconcile_once()
 
-    async def _round(self) -> None:
-        self._state.changed.clear()
-        situation, journaled = self._state.snapshot()
-        generation, started = self._state.generation, time.monotonic()
-        try:
-            work = self._round_worker.submit(self._rounds.run, situation, journaled, started)
-            outcome = await asyncio.wrap_future(work)
-        except Exception:
-            log.exception("a round failed")
+    async def _reconcile_once(self) -> None:
+        state, workers = self._state, self._workers
+        snapshot, generation, started = state.snapshot_to_reconcile(), state.generation, time.monotonic()
+        state.changed.clear()
+        result = await self._reconcile.round(snapshot)
+        if result is None:
             return
-        self._round_ended_at = time.monotonic()
-        metrics.ROUND_SECONDS.observe(self._round_ended_at - started)
-        earlier, self._outcome = self._outcome, outcome
-        if earlier is None or outcome.planned is not earlier.planned:
-            for notice in outcome.notices - (earlier.notices if earlier else frozenset()):
-                self._cluster.tell(notice)
-            if situation.acting and situation.complete:
-                self._state.note_for_successor()
-        is_passing = situation.link.problem and not situation.link.waits_for_stop
-        settled = not is_passing or started - self._state.nri_changed_at >= NRI_GRACE_SECONDS
-        findings = replace(outcome.findings, protection=self._protection.verdicts_on(situation.context))
-        told = (
-            situation.context,
-            outcome.usage,
-            findings,
-            situation.link,
-            situation.acting,
-            generation,
-        )
-        if situation.complete and settled and not self._state.observe_only and told != self._reported:
-            self._reported = told
-            self._cluster.report(
-                status.features(
-                    situation.context, self._rounds.kernel, outcome.usage, findings, situation.link
-                )
-                if situation.acting
-                else status.all_halted(situation.context, outcome.usage, _KOORDLET),
-                generation,
-                kernel_status(self._rounds.kernel),
-            )
+        metrics.ROUND_SECONDS.observe(time.monotonic() - started)
+        node, earlier, self._plan = snapshot.node, self._plan, workers.reconciler.plan
+        if self._plan is not earlier:
+            in_charge = snapshot.enforcing and snapshot.synced
+            for told in result.notices - self._told if in_charge else ():
+                self._cluster.tell(told)
+            self._told = result.notices if in_charge else set()
+            if in_charge:
+                state.note_for_successor()
+        settled = not _is_passing(node.runtime) or started - state.nri_changed_at >= NRI_GRACE_SECONDS
+        news = (self._plan, workers.results(node), generation)
+        if snapshot.synced and settled and not state.observe_only and news != self._reported:
+            self._reported, halt = news, None if snapshot.enforcing else _KOORDLET
+            features = await self._reconcile.call(lambda: workers.status(snapshot, halt))
+            self._cluster.report(features, generation, node.kernel.to_status())
 
     async def _keep_up(self) -> NoReturn:
         state = self._state
@@ -237,7 +213,7 @@ class Loops:
             # A container that runs and was never announced shows a plugin that only looks connected.
             earlier, unheard = (
                 unheard,
-                set() if state.nri_problem else state.inventory.unheard(self._cgroups.exists),
+                set() if state.node.runtime.problem else state.inventory.unheard(self._cgroups.exists),
             )
             if (earlier & unheard) - asked_for:
                 log.warning("the runtime has not told of a running container, so asking it anew")
@@ -248,7 +224,7 @@ class Loops:
                 self._plugin.resynchronize()
 
     async def _look_for_koordlet(self) -> None:
-        runs = await asyncio.wrap_future(self._round_worker.submit(self._koordlet.runs, time.monotonic()))
+        runs = await self._reconcile.call(lambda: self._koordlet.runs(time.monotonic()))
         if runs == self._state.koordlet_runs:
             return
         if runs:
@@ -266,3 +242,27 @@ async def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while condition() and time.monotonic() < deadline:  # noqa: ASYNC110
         await asyncio.sleep(SHORTEST_GAP_SECONDS)
+
+
+def _is_passing(runtime: RuntimeConnection) -> bool:
+    return bool(runtime.problem) and not runtime.waits_for_stop
+
+
+async def repeat(worker: Worker, state: State, reporter: Reporter | None) -> NoReturn:
+    """Run a worker's rounds. With a `reporter`, their results go to the NodeMetric."""
+    while True:
+        snapshot, started = state.snapshot(), time.monotonic()
+        if reporter:
+            snapshot = replace(
+                snapshot,
+                collect_policy=reporter.collect_policy,
+                report_due=snapshot.enforcing and reporter.is_due(started),
+                short_request_ids=reporter.short_request_ids,
+            )
+        result = await worker.round(snapshot)
+        if reporter and result:
+            # After a round that was held up, its figures are older than the time that they carry.
+            fresh = snapshot.enforcing and time.monotonic() - started <= STALE_SECONDS
+            reporter.publish(result.report if fresh else None, result.requests if fresh else [])
+        rest = max(started + ROUND_SECONDS - time.monotonic(), SHORTEST_REST_SECONDS)
+        await asyncio.sleep((result and result.pause) or rest)

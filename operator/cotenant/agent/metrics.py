@@ -1,4 +1,4 @@
-"""The agent's metrics."""
+"""The metrics that belong to no one feature."""
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -16,16 +16,4 @@ DRIFT = Counter("cotenant_agent_drift", "Times that somebody else overwrote one 
 WRITE_FAILURES = Counter("cotenant_agent_write_failures", "Writes that the kernel refused.", ["file"])
 DIFFERENCES = Gauge(
     "cotenant_agent_differences", "While only observing: values that the agent would change.", ["file"]
-)
-RECLAIMED_BYTES = Counter("cotenant_agent_reclaimed_bytes", "Memory freed to emulate a watermark.", ["cause"])
-THROTTLE_RELEASES = Counter(
-    "cotenant_agent_throttle_releases", "Containers released from a stall at memory.high."
-)
-COOKIE = Gauge(
-    "cotenant_agent_core_sched_cookie",
-    "1 for each pod that has a cookie.",
-    ["namespace", "pod", "group", "cookie"],
-)
-COOKIE_ASSIGNMENTS = Counter(
-    "cotenant_agent_core_sched_assignments", "Processes whose cookie the agent set or cleared.", ["result"]
 )

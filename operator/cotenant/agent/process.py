@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from cotenant.agent import explain_port
 from cotenant.agent.cluster import Cluster
 from cotenant.agent.host import Host
-from cotenant.agent.loops import Loops
-from cotenant.agent.memory_policies import MemoryPolicies, keep_wrapper
+from cotenant.agent.loops import Agent
 from cotenant.api.errors import InvalidField
 from cotenant.api.nodeslo_status import Verdict
 from cotenant.kube.client import Client
@@ -19,10 +18,9 @@ from cotenant.kube.connection import load_connection
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import UnreadableJournal
 from cotenant.linux.layout import UnknownLayout
-from cotenant.policy.node import status
-from cotenant.policy.node.facts import NodeFacts
-from cotenant.policy.node.plan import Choices, Context
-from cotenant.policy.node.settings import read_settings
+from cotenant.policy.node.facts import AgentOptions
+from cotenant.policy.node.feature import Node, Settings
+from cotenant.policy.planning.status import node_status
 from cotenant.serve.process import CannotStart, Process
 
 log = logging.getLogger(__name__)
@@ -35,7 +33,7 @@ SWITCH_SECONDS = 0.0001  # How long a busy thread can keep a reply to the runtim
 class Options:
     host: Host
     node_name: str
-    choices: Choices
+    planning: AgentOptions
     observe_only: bool = False
     runc_wrapper: bool = False
     explain_port: int = 0
@@ -58,21 +56,21 @@ async def main(process: Process, options: Options) -> None:
                 group.create_task(loop)
             cgroups = await _find_cgroups(process, options, cluster)
             wanted = options.runc_wrapper and not options.observe_only
-            wrapper_problem = await asyncio.to_thread(keep_wrapper, host, wanted=wanted)
-            loops = Loops(
+            wrapper_problem = await asyncio.to_thread(host.keep_wrapper, wanted=wanted)
+            agent = Agent(
                 host=host,
                 cgroups=cgroups,
                 journal=journal,
                 cluster=cluster,
-                policies=MemoryPolicies(host, cgroups, wrapper_problem),
-                choices=options.choices,
+                options=options.planning,
+                wrapper_problem=wrapper_problem,
                 observe_only=options.observe_only,
             )
-            process.readiness.update(node=loops.unready, api=cluster.unsynced)
-            process.liveness["rounds"] = loops.stuck
+            process.readiness.update(node=agent.unready, api=cluster.unsynced)
+            process.liveness["rounds"] = agent.stuck
             if options.explain_port:
-                group.create_task(explain_port.serve(options.explain_port, loops.explain))
-            await loops.run()
+                group.create_task(explain_port.serve(options.explain_port, agent.explain))
+            await agent.run()
 
 
 async def _find_cgroups(process: Process, options: Options, cluster: Cluster) -> Cgroups:
@@ -93,7 +91,7 @@ async def _find_cgroups(process: Process, options: Options, cluster: Cluster) ->
             )
             return cgroups
         if not options.observe_only and (stored := cluster.node_slos.get(cluster.node_name)):
-            context = Context(read_settings(stored.spec), NodeFacts(), options.choices)
+            node = Node(Settings(stored.spec), options=options.planning)
             verdict: Verdict = ("Unsupported", "UnknownCgroupLayout", problem)
-            cluster.report(status.all_halted(context, status.Usage(), verdict), stored.generation)
+            cluster.report(node_status((), node, halt=verdict), stored.generation)
         await asyncio.sleep(LAYOUT_RETRY_SECONDS)

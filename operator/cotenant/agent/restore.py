@@ -4,17 +4,19 @@ import asyncio
 import contextlib
 import time
 
-from cotenant.agent import runtime_values
-from cotenant.agent.cookies import Cookies
-from cotenant.agent.enforcer import Enforcer, journaled_cgroups
+from cotenant.agent.faults import Faults
 from cotenant.agent.host import Host
-from cotenant.agent.protection.rounds import ProtectionRounds
-from cotenant.agent.slices import Slices
+from cotenant.agent.workers import Workers
+from cotenant.agent.writing import runtime_values
+from cotenant.agent.writing.backends import BACKENDS
+from cotenant.agent.writing.enforcer import journaled_cgroups
+from cotenant.agent.writing.writer import Key, cause_of
 from cotenant.linux import runc_wrapper
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Busy, Journal, UnreadableJournal
 from cotenant.linux.layout import UnknownLayout
 from cotenant.nri.plugin import CONNECTION_ERRORS, describe
+from cotenant.policy.node.feature import some_names
 
 AGENT_PATIENCE_SECONDS = 60.0
 RUNTIME_PATIENCE_SECONDS = 15.0
@@ -39,9 +41,16 @@ async def restore(host: Host) -> str:
                 f"the node is restored: {len(files)} cgroup files, {len(record.system)} kernel settings, "
                 f"{len(record.runtime)} containers in the runtime, the cookies of {len(record.cookies)} pods"
             )
-            changed = files or record.system or record.runtime or record.slices or record.cookies
+            changed = (
+                files or record.system or record.runtime or record.slices or record.cookies or record.backends
+            )
             runc_wrapper.remove(host.wrapper_folder)
             problems = await _undo(host, host.find_cgroups(), journal) if changed else []
+            if unknown := journal.unknown_sections + sorted(record.backends.keys() - BACKENDS.keys()):
+                problems.append(
+                    f"the journal lists {some_names(unknown)}, which this release cannot undo; "
+                    "run `cotenant cleanup` with the release that wrote it, or reboot the node"
+                )
             if journal.damaged:
                 problems.append("a journal was damaged, and what it listed is unknown; reboot the node")
             if problems:
@@ -55,27 +64,32 @@ async def restore(host: Host) -> str:
 
 
 async def _undo(host: Host, cgroups: Cgroups, journal: Journal) -> list[str]:
-    # Suppression and burst lie on top. The files go before the runtime, which knows nothing of a container's
-    # parents: cgroup v1 would refuse it a quota that the pod does not have yet.
-    problems = ProtectionRounds(host, cgroups, journal, ()).undo()
-    enforcer = Enforcer(cgroups, journal)
-    enforcer.retarget([], may_undo=journaled_cgroups(journal.record))
-    enforcer.enforce(time.monotonic())
-    problems += [
-        f"the kernel refuses {name} of {cgroup}: {why}" for (cgroup, name), why in enforcer.refused.items()
-    ]
+    """Overlays lie on top, so they go first.
+
+    The files go before the runtime, which knows nothing of a container's parents: cgroup v1 would refuse it a
+    quota that the pod does not have yet.
+    """
+    workers, faults, problems = Workers(host, cgroups, journal), Faults(), []
+    reconciler, refused = workers.reconciler, dict[Key, OSError]()
+    for controller in workers.controllers:
+        with faults.contain(controller.feature), controller.writer.round():
+            problems += controller.restore()
+        refused |= controller.writer.refused
+    problems += (f"{feature.name} has failed, and the log has the cause" for feature in faults.failed)
+    with reconciler.writer.round():
+        for cgroup, name in set(reconciler.writer.journaled()) - refused.keys():
+            reconciler.writer.undo([cgroup], name)
+    problems += (str(message).rstrip(".") for _, (_, _, message) in reconciler.keep_backends(enforcing=True))
+    reconciler.enforcer.retarget([], may_undo=journaled_cgroups(journal.record))
+    reconciler.enforcer.enforce(time.monotonic())
+    refusals = (*(refused | reconciler.writer.refused).items(), *reconciler.enforcer.refused.items())
+    problems += (
+        f"the kernel refuses {name} of {cgroup}: {cause_of(error)}" for (cgroup, name), error in refusals
+    )
     problems += await _undo_in_runtime(host, cgroups, journal)
-    slices = Slices(host.systemd_socket, cgroups, journal)
-    slices.follow(time.monotonic())
-    if slices.problem:
-        problems.append(f"systemd may write our values for the tiers again: {slices.problem}")
-    if journal.record.cookies and not host.core_sched.probe():
-        cookies = Cookies(host.core_sched, cgroups, journal)
-        cookies.rescan({}, may_clear=list(journal.record.cookies))
-        if journal.record.cookies:
-            problems.append(
-                f"{len(journal.record.cookies)} pods still have a cookie. {cookies.problem or ''}".strip()
-            )
+    reconciler.slices.follow(time.monotonic())
+    if reconciler.slices.problem:
+        problems.append(f"systemd may write our values for the tiers again: {reconciler.slices.problem}")
     return problems
 
 

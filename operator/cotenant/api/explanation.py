@@ -32,6 +32,10 @@ class State(StrEnum):
     NOT_RUNNING = "NotRunning"
 
 
+def compared(same: bool) -> State:
+    return State.IN_EFFECT if same else State.DIFFERS
+
+
 class Setting(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     owner: str
     """`node`, a tier, `NAMESPACE/POD` or `NAMESPACE/POD/CONTAINER`."""

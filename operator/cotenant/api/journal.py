@@ -1,14 +1,24 @@
 """The stored form of the agent's journal: what it has changed on its node, and what was there before.
 
 The first line is a Record, and each further one a Handover that came after it. A new field with a default keeps
-the version. Any other change needs a new one, and the agent must go on reading the old.
+the version, and an agent that does not know it carries it along. Any other change needs a new one, and the agent
+must go on reading the old.
 """
+
+from collections.abc import Mapping
 
 import msgspec
 
 from cotenant.api.objects import Object
 
 VERSION = 1
+# Agents that read only version 1 would drop `backends`, and call the node restored.
+VERSION_WITH_BACKENDS = 2
+
+# The backends that have a section of their own.
+FILES, OVERLAY, SYSTEM = "files", "adjusted", "system"
+WHOLE_NODE = "node"
+"""Stands in place of a cgroup."""
 
 
 class FileChange(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -65,6 +75,31 @@ class Record(msgspec.Struct, rename="camel"):
     """The cgroups of containers that were last seen stopping, for whoever has no API server to ask."""
     settings: Object = {}
     """The NodeSLO spec last seen, for a start while the API server or the NodeSLO is away."""
+    backends: dict[str, dict[str, dict[str, FileChange]]] = {}
+    """By any other backend, cgroup and name. It is left out of the file while it is empty."""
+
+    def section(self, backend: str) -> Mapping[str, Mapping[str, FileChange]]:
+        """By cgroup and name."""
+        return {WHOLE_NODE: self.system} if backend == SYSTEM else self._by_cgroup(backend)
+
+    def note(self, backend: str, cgroup: str, name: str, change: FileChange | None) -> None:
+        """None takes the entry out."""
+        section = {cgroup: self.system} if backend == SYSTEM else self._by_cgroup(backend)
+        if change:
+            section.setdefault(cgroup, {})[name] = change
+        else:
+            section.get(cgroup, {}).pop(name, None)
+            if not section.get(cgroup):
+                section.pop(cgroup, None)
+        if not section:
+            self.backends.pop(backend, None)
+        elif backend not in (FILES, OVERLAY, SYSTEM):
+            self.backends[backend] = section
+
+    def _by_cgroup(self, backend: str) -> dict[str, dict[str, FileChange]]:
+        if backend == FILES:
+            return self.files
+        return self.adjusted if backend == OVERLAY else self.backends.get(backend, {})
 
     def underlying(self, cgroup: str, name: str, text: str) -> str:
         """Return what a file that holds `text` would hold without suppression and burst."""

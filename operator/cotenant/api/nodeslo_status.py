@@ -17,7 +17,7 @@ class Override(Model):
     """The field manager that set it, such as kubectl-edit."""
 
 
-class Feature(Model):
+class FeatureStatus(Model):
     name: str
     """The feature."""
     state: State
@@ -48,7 +48,7 @@ class NodeSLOStatus(Model):
     """How many overrides there are."""
     conditions: list[Condition] | None = list_keyed_by("type")
     """SpecRefused is present while the API server refuses or drops a field of the configuration."""
-    features: list[Feature] | None = list_keyed_by("name")
+    features: list[FeatureStatus] | None = list_keyed_by("name")
     """What the node's agent does with each configured feature."""
     observed_generation: int | None = None
     """The generation of the spec that `features` describe."""

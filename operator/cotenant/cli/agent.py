@@ -73,10 +73,10 @@ def agent(
     from cotenant.agent.host import Host
     from cotenant.agent.process import Options, main
     from cotenant.linux.cgroups import PAGE_BYTES
-    from cotenant.policy.node.plan import Choices
+    from cotenant.policy.node.facts import AgentOptions
     from cotenant.serve.process import run
 
-    choices = Choices(
+    planning = AgentOptions(
         page_bytes=PAGE_BYTES,
         allow_cpu_idle=allow_cpu_idle,
         eviction_kinds=eviction_kinds(eviction_kind),
@@ -86,7 +86,7 @@ def agent(
     own = Options(
         host=Host(host_root),
         node_name=node_name,
-        choices=choices,
+        planning=planning,
         observe_only=observe_only,
         runc_wrapper=runc_wrapper,
         explain_port=explain_port,

@@ -37,14 +37,14 @@ def explain(
         raise typer.BadParameter(f"give either {_TARGET}, or -f FILE")
     if filenames:
         from cotenant.cli.explain_files import explain_files
-        from cotenant.policy.node.plan import Choices
+        from cotenant.policy.node.facts import AgentOptions
 
-        choices = Choices(
+        given = AgentOptions(
             allow_cpu_idle=True,
             kata_handlers=frozenset(kata_handler or ()),
             kata_guest_bytes=node_options.guest_bytes(kata_guest_memory),
         )
-        explain_files(read_manifests(filenames), choices, output)
+        explain_files(read_manifests(filenames), given, output)
         return
     if kata_handler or kata_guest_memory:
         raise typer.BadParameter("the Kata flags go with -f; a running agent knows its own")

@@ -11,13 +11,15 @@ from cotenant.api.objects import Object
 from cotenant.cli.explain_sums import age_warnings, print_sums, sums_as_json
 from cotenant.cli.explain_table import print_settings
 from cotenant.cli.output import Format, fail, print_json, print_line, warn
-from cotenant.policy.node.offline import InvalidFiles, OfflineNode, plan_files
-from cotenant.policy.node.plan import Choices
+from cotenant.policy.features.core_sched import CORE_SCHED, group_of
+from cotenant.policy.node.facts import AgentOptions
+from cotenant.policy.node.feature import Owner
+from cotenant.policy.planning.from_files import InvalidFiles, OfflineNode, plan_files
 
 
-def explain_files(manifests: Sequence[Manifest], choices: Choices, output: Format) -> None:
+def explain_files(manifests: Sequence[Manifest], options: AgentOptions, output: Format) -> None:
     try:
-        node = plan_files(manifests, choices)
+        node = plan_files(manifests, options)
     except (InvalidFiles, InvalidField) as error:
         fail(error)
     warnings = [*node.warnings, *age_warnings(manifests, node)]
@@ -40,10 +42,11 @@ def explain_files(manifests: Sequence[Manifest], choices: Choices, output: Forma
 def _as_json(node: OfflineNode) -> Object:
     pods: Object = {
         pod.facts.key: {
-            "pod": pod.plan.pod.values,
-            "containers": {each.name: {} for each in pod.facts.containers}
-            | {name: each.values for name, each in pod.plan.containers.items()},
-            "coreSchedGroup": pod.plan.core_sched_group,
+            "pod": pod.values(),
+            "containers": {
+                each.name: pod.values(Owner("container", each.name)) for each in pod.facts.containers
+            },
+            "coreSchedGroup": group_of(pod.facts, node.node.settings.of(CORE_SCHED)),
         }
         for pod in node.pods
     }

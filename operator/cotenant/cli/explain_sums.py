@@ -12,9 +12,9 @@ from cotenant.api.wording import size, some
 from cotenant.cli.output import Tone, Toned, print_heading, print_line, print_table
 from cotenant.policy.capacity import Capacity, Sum, Withheld, is_current
 from cotenant.policy.config_keys import COLOCATION
-from cotenant.policy.node.offline import OfflineNode
-from cotenant.policy.protection.eviction import Demand
-from cotenant.policy.protection.offline import Preview
+from cotenant.policy.features.eviction.demands import Demand
+from cotenant.policy.planning.from_files import OfflineNode
+from cotenant.policy.planning.preview import Preview
 
 _MEMORY_RESOURCES = (keys.BATCH_MEMORY, keys.MID_MEMORY)
 _WHY_WITHHELD = {
@@ -33,7 +33,7 @@ def age_warnings(manifests: Iterable[Manifest], node: OfflineNode) -> Iterator[s
         if each.kind == "NodeMetric" and (each.object.get("status") or {}).get("updateTime"):
             # The sums have read all but its times, which a file may hold in any shape.
             with contextlib.suppress(ValueError, TypeError, AttributeError):
-                if is_current(node.config[COLOCATION.name], node.node, each.object, time.time()):
+                if is_current(node.config[COLOCATION.name], node.object, each.object, time.time()):
                     continue
             yield f"{each}: it holds no current report, so the manager would lend nothing on it"
 

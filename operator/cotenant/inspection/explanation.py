@@ -10,6 +10,7 @@ from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.explanation import MAX_ANSWER_BYTES, PORT_FLAG, Answer, Question, Setting, State
 from cotenant.api.manifests import Manifest
 from cotenant.api.objects import Object, annotations_of
+from cotenant.inspection.agent_options import agent_options
 from cotenant.inspection.survey import LeftOut, Survey
 from cotenant.kube import resources
 from cotenant.kube.errors import ApiError
@@ -19,12 +20,12 @@ from cotenant.lifecycle import installation
 from cotenant.policy.capacity import Capacity, capacity_of, is_current
 from cotenant.policy.config import KeyConfig
 from cotenant.policy.config_keys import COLOCATION
+from cotenant.policy.features.eviction import EVICTION
 from cotenant.policy.last_good import config_in_force
-from cotenant.policy.node.facts import api_pod, node_facts
-from cotenant.policy.node.offline import InvalidFiles, plan_files
-from cotenant.policy.node.plan import Choices
-from cotenant.policy.node.settings import read_settings
-from cotenant.policy.protection.offline import Preview, preview_of
+from cotenant.policy.node.feature import Node, Settings
+from cotenant.policy.planning.from_files import InvalidFiles, plan_files
+from cotenant.policy.planning.preview import Preview, preview_of
+from cotenant.policy.planning.reading import api_pod, node_facts
 from cotenant.policy.sources import Sources
 
 _AGENTS = f"{installation.SELECTOR},{installation.COMPONENT}=agent"
@@ -194,8 +195,13 @@ async def _planned_here(survey: Survey, pod: Object, setup: _Setup) -> list[Sett
         objects.append(
             await survey.get(resources.RUNTIME_CLASSES, class_name, without="the pod's handler") or {}
         )
+    agent = await survey.get(
+        installation.WORKLOADS["agent"], f"{installation.NAME}-agent", without="the agent's flags"
+    )
     try:
-        planned = plan_files([Manifest("the cluster", each) for each in objects if each], Choices())
+        planned = plan_files(
+            [Manifest("the cluster", each) for each in objects if each], agent_options(agent)
+        )
     except (InvalidFiles, InvalidField):
         return []
     # The tiers' sums would lack the node's other pods.
@@ -212,14 +218,14 @@ async def _sums(survey: Survey, name: str, setup: _Setup) -> tuple[Capacity, Pre
         return None
     try:
         colocation, now = setup.config[COLOCATION.name], time.time()
-        strategy = read_settings(setup.nodeslo.get("spec") or {}).protection
+        node = Node(Settings(setup.nodeslo.get("spec") or {}), node_facts(setup.node))
         capacity = capacity_of(
-            colocation, setup.node, pods, nodemetric, now=now, threshold=strategy.threshold
+            colocation, setup.node, pods, nodemetric, now=now, threshold=node.settings.of(EVICTION)
         )
         if not is_current(colocation, setup.node, nodemetric, now):
             return capacity, Preview()
         running = [each.facts for each in map(api_pod, pods) if not each.finished]
-        return capacity, preview_of(strategy, node_facts(setup.node).room, running, nodemetric)
+        return capacity, preview_of(running, node, nodemetric)
     except ValueError as error:
         raise InvalidField(
             obj=f"Node {name}",

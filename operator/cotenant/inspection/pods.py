@@ -17,7 +17,8 @@ from cotenant.policy import eviction_rules
 from cotenant.policy.admission import CONTAINER_LISTS
 from cotenant.policy.capacity import ACTIVE_PHASES, Tenant, tenant
 from cotenant.policy.lending_records import POD_SCHEMA, POD_SELECTOR, spec_object
-from cotenant.policy.node.facts import PodFacts, pod_facts
+from cotenant.policy.node.facts import PodFacts
+from cotenant.policy.planning.reading import pod_facts
 
 _OUR_LABELS = "koordinator.sh/"
 _METADATA = {"annotations": (12, "map<string, string>")}

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import msgspec
 
-from cotenant.api.journal import VERSION, ContainerChanges, Handover, Record
+from cotenant.api.journal import VERSION, VERSION_WITH_BACKENDS, ContainerChanges, Handover, Record
 
 log = logging.getLogger(__name__)
 
 MAX_JOURNAL_BYTES = 64 << 20
 
 _NAME = "journal.json"
+_SECTIONS = {each.encode_name: each.name for each in msgspec.structs.fields(Record)}
 
 
 class UnreadableJournal(Exception):
@@ -44,6 +45,7 @@ class Journal:
         self._path = folder / _NAME
         self._damaged_path = folder / f"{_NAME}.damaged"
         self._mutex = threading.Lock()
+        self._unknown: dict[str, object] = {}
         folder.mkdir(mode=0o700, exist_ok=True)
         self._folder = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)
         try:
@@ -54,7 +56,7 @@ class Journal:
             if isinstance(error, BlockingIOError):
                 raise Busy(f"another agent on this node holds {folder}") from None
             raise
-        self._saved = msgspec.json.encode(self.record)
+        self._saved = self._encode()
 
     @contextlib.contextmanager
     def edit(self) -> Iterator[Record]:
@@ -91,6 +93,11 @@ class Journal:
         """Whether an earlier journal had to be set aside, with what it knew."""
         return self._damaged_path.exists()
 
+    @property
+    def unknown_sections(self) -> list[str]:
+        """Those of a later release that hold something. They are saved again as they were."""
+        return [name for name, content in self._unknown.items() if content]
+
     def delete(self) -> None:
         for suffix in ("", ".new"):
             self._path.with_name(_NAME + suffix).unlink(missing_ok=True)
@@ -98,8 +105,16 @@ class Journal:
     def close(self) -> None:
         os.close(self._folder)
 
+    def _encode(self) -> bytes:
+        record = self.record
+        record.version = VERSION_WITH_BACKENDS if record.backends or self.unknown_sections else VERSION
+        sections = {key: getattr(record, name) for key, name in _SECTIONS.items()}
+        if not record.backends:
+            del sections["backends"]
+        return msgspec.json.encode(sections | self._unknown)
+
     def _save(self) -> None:
-        content = msgspec.json.encode(self.record)
+        content = self._encode()
         if content == self._saved:
             self.save_error = None
             return
@@ -122,12 +137,17 @@ class Journal:
             if header.boot_id != boot_id:
                 self._path.unlink()
                 return None
-            if header.version != VERSION:
+            if header.version not in (VERSION, VERSION_WITH_BACKENDS):
                 raise UnreadableJournal(
-                    f"{self._path} has version {header.version}, and this agent reads {VERSION}; "
+                    f"{self._path} has version {header.version}, and this agent reads {VERSION} "
+                    f"and {VERSION_WITH_BACKENDS}; "
                     "run `cotenant cleanup` with the release that wrote it, or reboot the node"
                 )
             record = msgspec.json.decode(content, type=Record)
+            sections = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+            self._unknown = {
+                key: msgspec.json.decode(raw) for key, raw in sections.items() if key not in _SECTIONS
+            }
             for line in handovers:
                 # One that was cut short was never handed over.
                 with contextlib.suppress(msgspec.DecodeError):

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from cotenant.api import keys
 from cotenant.api.ignored_annotations import ignored_keys, ignored_message
-from cotenant.policy.node.settings import read_memory_annotation
-from cotenant.policy.protection.settings import read_burst_annotation
+from cotenant.policy.features.cpu_burst import read_burst_annotation
+from cotenant.policy.features.memory_qos.settings import read_memory_annotation
+from cotenant.policy.node.facts import MAX_KEPT_CHARS
 
 
 def idle_annotations(annotations: Mapping[str, str]) -> Iterator[str]:
     """Yield those that Cotenant never acts on, and those that the agent will not be able to read."""
     for key in ignored_keys(annotations):
         yield f"{ignored_message(key)}; remove it, unless another tool reads it"
-    memory = read_memory_annotation(annotations.get(keys.MEMORY_QOS))
-    burst = read_burst_annotation(annotations.get(keys.CPU_BURST))
-    yield from filter(None, (memory.problem, burst.problem))
+    for key, read in ((keys.MEMORY_QOS, read_memory_annotation), (keys.CPU_BURST, read_burst_annotation)):
+        # Cut as the agent does, since the readers' caches keep the text.
+        if problem := read(annotations.get(key, "")[: MAX_KEPT_CHARS + 1]).problem:
+            yield problem

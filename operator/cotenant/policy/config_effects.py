@@ -10,9 +10,10 @@ from cotenant.api.objects import Object
 from cotenant.api.quantity import parse_quantity
 from cotenant.policy.config_keys import COLOCATION, HOST_APPLICATIONS, RESOURCE_QOS, SYSTEM, THRESHOLD
 from cotenant.policy.eviction_rules import is_configured
+from cotenant.policy.features import system_settings
+from cotenant.policy.features.eviction.demands import settings_problem
+from cotenant.policy.features.host_applications import MAX_APPLICATIONS
 from cotenant.policy.lending_settings import DEFAULTS
-from cotenant.policy.protection import eviction, system
-from cotenant.policy.protection.settings import MAX_APPLICATIONS
 
 Rule = Callable[[Object], Iterator[Problem]]
 
@@ -124,7 +125,7 @@ def _threshold_at_odds(written: Object) -> Iterator[Problem]:
     if not settings["enable"]:
         return
     kind, held_at = EvictionKind.BE_CPU, settings["cpuSuppressThresholdPercent"]
-    if is_configured(kind, settings) and (problem := eviction.settings_problem(kind, settings)):
+    if is_configured(kind, settings) and (problem := settings_problem(kind, settings)):
         yield Problem(_SATISFACTION[0], f"with these marks {kind} never acts", _as_remedy(problem))
     if (floor := settings.get("cpuSuppressMinPercent", 0)) > held_at:
         cause = f"{floor} is above {held_at}, the cpuSuppressThresholdPercent here, so BE pods never give way"
@@ -146,8 +147,10 @@ def _system_unenforced(written: Object) -> Iterator[Problem]:
     if written.get("pageCacheLimitEnabled"):
         yield _stored_only("pageCacheLimitEnabled", "the page cache is not limited")
     # Whether minFreeKbytesFactor is in range depends on each node's memory.
-    for field, why in system.plan_system(written | {"minFreeKbytesFactor": None}, 0).skipped.items():
-        yield Problem(field, "the agent skips it", _as_remedy(why))
+    for field in system_settings.FIELDS:
+        judged = written.get(field) is not None and field != "minFreeKbytesFactor"
+        if judged and (why := system_settings.values_for(field, written[field], 0)[1]):
+            yield Problem(field, "the agent skips it", _as_remedy(why))
 
 
 def _applications_unmeasured(written: Object) -> Iterator[Problem]:

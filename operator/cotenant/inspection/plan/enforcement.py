@@ -5,18 +5,14 @@ from collections.abc import Iterator
 import msgspec
 
 from cotenant.api.amount import Amount, parse_amount
-from cotenant.api.cgroup_files import CPU_BURST
 from cotenant.api.objects import Object
+from cotenant.inspection.agent_options import agent_options
 from cotenant.inspection.plan.fields import NodeChange, spec_of
 from cotenant.inspection.snapshot import Snapshot
-from cotenant.policy.node import status
-from cotenant.policy.node.facts import NodeFacts
-from cotenant.policy.node.kernel_status import kernel_of
-from cotenant.policy.node.plan import Choices, Context
-from cotenant.policy.node.settings import read_settings
-from cotenant.policy.protection import status as protection
-from cotenant.policy.protection import system
-from cotenant.policy.protection.facts import Room
+from cotenant.policy.node.facts import KernelCapabilities, NodeFacts
+from cotenant.policy.node.feature import Node, Settings
+from cotenant.policy.planning.planner import declared_files, is_probed
+from cotenant.policy.planning.status import node_status
 
 _NO_AGENT = {"state": "Unsupported", "reason": "NoAgent", "message": "No agent reports from there."}
 _NOT_PROBED = {
@@ -38,8 +34,8 @@ class Predictor:
     """Runs the agent's own judgement on the kernel that each node has reported."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        allow_cpu_idle = bool(snapshot.flag("agent", "--allow-cpu-idle"))
-        self._choices = Choices(allow_cpu_idle=allow_cpu_idle, eviction_kinds=snapshot.eviction_kinds)
+        self._options = agent_options((snapshot.workloads or {}).get("agent"))
+        self._unprobed = {file.entry for file in declared_files() if not is_probed(file)}
         self._known: dict[bytes, dict[str, Object]] = {}  # The nodes of a pool are all alike.
 
     def shortfalls(self, node: Object, change: NodeChange, reported: Object | None) -> Iterator[Object]:
@@ -60,19 +56,14 @@ class Predictor:
                 verdict = halt
             elif name in said and verdict == before.get(name):
                 verdict = said[name]  # It has what only the node can know, such as another writer.
-            elif not probed or (name in system.FIELDS and verdict["state"] == "Enforced"):
+            elif not probed or (name in self._unprobed and verdict["state"] == "Enforced"):
                 verdict = _NOT_PROBED
             if verdict["state"] != "Enforced":
                 yield verdict | {"name": name}
 
     def _features(self, spec: Object, size: Amount, probed: Object | None) -> dict[str, Object]:
         if (case := msgspec.json.encode((spec, size, probed))) not in self._known:
-            settings, kernel = read_settings(spec), kernel_of(probed) if probed else status.Kernel()
-            burst = protection.burst_verdict(
-                [settings.protection.burst], kernel_has_burst=CPU_BURST in kernel.files
-            )
-            findings = status.Findings(protection={protection.BURST: burst} if burst else {})
-            context = Context(settings, NodeFacts(room=Room(capacity=size)), self._choices)
-            features = status.features(context, kernel, status.Usage(), findings, status.Link())
-            self._known[case] = {each.name: each.to_object() for each in features}
+            kernel = KernelCapabilities.from_status(probed) if probed else KernelCapabilities()
+            node = Node(Settings(spec), NodeFacts(capacity=size), self._options, kernel)
+            self._known[case] = {each.name: each.to_object() for each in node_status((), node)}
         return self._known[case]

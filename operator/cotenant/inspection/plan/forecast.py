@@ -18,7 +18,7 @@ from cotenant.policy.capacity import is_stale
 from cotenant.policy.config_advice import advice
 from cotenant.policy.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, THRESHOLD
 from cotenant.policy.last_good import config_in_force
-from cotenant.policy.protection.offline import counts_page_cache
+from cotenant.policy.planning.preview import counts_page_cache
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LOAD_BLOCKS = (LENDING, THRESHOLD.spec_field, HOST_APPLICATIONS.spec_field)

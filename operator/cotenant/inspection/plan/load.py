@@ -4,18 +4,17 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cotenant.api.amount import parse_amount
-from cotenant.api.eviction import MEMORY_KINDS
 from cotenant.api.objects import Object
 from cotenant.inspection.plan.fields import NodeChange, spec_of
 from cotenant.inspection.pods import Pod
 from cotenant.inspection.survey import Shown
 from cotenant.policy.capacity import Capacity, noted_halt, plan_capacity
+from cotenant.policy.features.cpu_suppression import CPU_SUPPRESSION, best_effort_uids
 from cotenant.policy.lending_settings import LendingSettings
 from cotenant.policy.measurements import Measurements
-from cotenant.policy.node.settings import read_settings
-from cotenant.policy.protection import suppression
-from cotenant.policy.protection.facts import room_of
-from cotenant.policy.protection.offline import Preview, preview_of
+from cotenant.policy.node.feature import Node, Settings
+from cotenant.policy.planning.preview import Preview, preview_of
+from cotenant.policy.planning.reading import node_facts
 
 
 class Squeeze(Shown):
@@ -68,14 +67,14 @@ def pressure_after(
     allowed: Collection[str],
 ) -> tuple[list[Squeeze], list[Victim]]:
     """`lent` is what the node will offer, and `allowed` the kinds of eviction that may act."""
-    old, new = (read_settings(spec_of(fields)).protection for fields in (change.before, change.after))
-    if not new.suppresses:
+    old, new = (Settings(spec_of(fields)) for fields in (change.before, change.after))
+    if not new.of(CPU_SUPPRESSION).is_on:
         return [], []
-    facts, room = [pod.facts() for pod in pods], room_of(node)
-    today = preview_of(old, room, facts, report) if old.suppresses else Preview()
-    then = preview_of(new, replace(room, lent=lent), facts, report)
+    facts, given = [pod.facts() for pod in pods], node_facts(node)
+    today = preview_of(facts, Node(old, given), report)
+    then = preview_of(facts, Node(new, replace(given, lent=lent)), report)
 
-    best_effort = suppression.best_effort_uids(facts)
+    best_effort = best_effort_uids(facts)
     busy = sorted(
         (use for use in measured.pods if use.key in best_effort and use.cpu), key=lambda use: -use.cpu
     )
@@ -101,12 +100,7 @@ def pressure_after(
 
 
 def _taken(seen: Preview, allowed: Collection[str]) -> Iterator[tuple[str, str, str]]:
-    """Yield pod, kind and cause. As on a node, only the first kind that may act serves each resource."""
-    served = set()
-    for demand in seen.demands:
-        if demand.kind in allowed:
-            if (of_memory := demand.kind in MEMORY_KINDS) in served:
-                continue
-            served.add(of_memory)
-        for pod in demand.victims:
-            yield pod.key, demand.kind.value, demand.message
+    """Yield pod, kind and cause."""
+    return (
+        (pod.key, each.kind.value, each.message) for each in seen.evictions(allowed) for pod in each.victims
+    )

@@ -1,1 +1,1 @@
-"""What the agent should set on its node, and what it should say about it."""
+"""The terms in which node features are written. It names no feature."""

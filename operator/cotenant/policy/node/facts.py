@@ -1,38 +1,32 @@
-"""The little that the agent keeps of a pod and of its node."""
+"""The little that the agent keeps of a pod and of its node, and what it knows of its own situation."""
 
-import math
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+import errno
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import Self
 
 from cotenant.api import cgroup_files as files
-from cotenant.api import keys
-from cotenant.api.batch_spec import BATCH_SPEC, BatchSpec, ContainerKind
-from cotenant.api.errors import InvalidField
-from cotenant.api.ignored_annotations import ignored_keys
-from cotenant.api.memory_policy import MAX_POLICY_CHARS, is_policy_key, policy_key
-from cotenant.api.objects import Object, annotations_of, labels_of
-from cotenant.api.quantity import stored_quantity
-from cotenant.policy.kata import SANDBOX_KEYS
-from cotenant.policy.node.settings import MemoryAnnotation, read_memory_annotation
-from cotenant.policy.protection.facts import Room, Standing, room_of, standing_of
-from cotenant.policy.qos import KubeClass, kube_class
-from cotenant.policy.requests import is_sidecar, pod_totals
+from cotenant.api.amount import Amount
+from cotenant.api.batch_spec import BatchSpec, ContainerKind
+from cotenant.api.eviction import DEFAULT_KINDS
+from cotenant.api.nodeslo_status import KernelStatus
+from cotenant.api.objects import Object
+from cotenant.policy.qos import KubeClass, QoS
 
 MOST_BYTES = 2**62  # Beyond any machine, and within what the kernel parses.
+MAX_KEPT_CHARS = 4096
 
 TIER_OF_CLASS = {
     KubeClass.GUARANTEED: files.KUBEPODS,
     KubeClass.BURSTABLE: files.BURSTABLE,
     KubeClass.BEST_EFFORT: files.BESTEFFORT,
 }
-_CLASS_OF_TIER = {tier: each for each, tier in TIER_OF_CLASS.items()}
+CLASS_OF_TIER = {files.KUBEPODS: QoS.LSR, files.BURSTABLE: QoS.LS, files.BESTEFFORT: QoS.BE}
 
-_LABELS = (keys.QOS_CLASS, keys.CORE_SCHED_GROUP_ID, keys.CORE_SCHED_POLICY)
-_SANDBOX_KEYS = frozenset((*_LABELS, keys.EXTENDED_RESOURCE_SPEC, BATCH_SPEC, *SANDBOX_KEYS))
-_RATIO = re.compile(r"[0-9]{1,6}(\.[0-9]{0,12})?")
+
+_REFUSED = "PrctlRefused"
+_ERRNOS = {"Available": 0, "NoSMT": errno.ENODEV, "KernelLacksSchedCore": errno.EINVAL, _REFUSED: errno.EPERM}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,15 +53,25 @@ class PodFacts:
     batch_problem: str | None = None
     sandbox_size: Mapping[str, str]
     """The annotations by which Kata sizes the VM."""
+    handler: str | None = None
+    """That of its RuntimeClass."""
+    released: frozenset[str] = frozenset()
+    """The containers that have stalled at memory.high."""
     from_spec: bool = False
     """False while only the runtime has told of the pod. It knows nothing of the fields below."""
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    """Those that features ask for, each cut one character after MAX_KEPT_CHARS."""
+    ignored_annotations: tuple[str, ...] = ()
     containers: tuple[ContainerFacts, ...] = ()
     memory_request: int = 0
+    cpu_request: int = 0
     cpu_limit: int | None = None
-    memory_annotation: MemoryAnnotation = field(default_factory=MemoryAnnotation)
-    standing: Standing = field(default_factory=Standing)
+    lent_requests: Mapping[str, int] = field(default_factory=dict)
+    """By batch or mid resource."""
+    pinned_cpus: tuple[int, ...] = ()
+    priority: int | None = None
+    leaving: bool = False
     runtime_class: str | None = None
-    ignored_annotations: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -75,186 +79,70 @@ class PodFacts:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ApiPod:
-    facts: PodFacts
-    finished: bool
-    running: Mapping[str, str]
-    """The `containerID` of each running container, by name."""
-    stopping: bool
-    """The kubelet is stopping the containers that still run, or is about to."""
-    static_uid: str | None
-    """What a mirror pod says that its static pod's UID is. Anybody can write that."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class NodeFacts:
+    capacity: Amount = field(default_factory=Amount)
     allocatable_memory: int | None = None
     cpu_ratio: Fraction = Fraction(1)
     """Quotas are divided by it. It is never below 1."""
-    room: Room = field(default_factory=Room)
+    reserved_millicores: int = 0
+    barred_cpus: frozenset[int] = frozenset()
+    lent: Mapping[str, int] = field(default_factory=dict)
+    """What the manager offers, by batch or mid resource."""
+    problem: str | None = None
+    """Why an annotation that reserves CPUs is ignored."""
 
 
-def is_read_from_sandbox(key: str) -> bool:
-    return key in _SANDBOX_KEYS or is_policy_key(key)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentOptions:
+    """What the agent was told at its start."""
+
+    page_bytes: int = 4096
+    allow_cpu_idle: bool = False
+    eviction_kinds: Collection[str] = DEFAULT_KINDS
+    kata_handlers: Collection[str] = ()
+    kata_guest_bytes: Mapping[str, int] = field(default_factory=dict)
 
 
-def node_facts(node: Object) -> NodeFacts:
-    memory = ((node.get("status") or {}).get("allocatable") or {}).get("memory")
-    ratio = annotations_of(node).get(keys.CPU_NORMALIZATION_RATIO, "").strip()
-    return NodeFacts(
-        allocatable_memory=_bytes(memory) or None,
-        cpu_ratio=max(Fraction(ratio), Fraction(1)) if _RATIO.fullmatch(ratio) else Fraction(1),
-        room=room_of(node),
-    )
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KernelCapabilities:
+    version: tuple[int, int] = (0, 0)
+    cgroup_version: int = 2
+    files: frozenset[str] = frozenset()
+    can_reclaim: bool = False
+    """Whether it has both memory.reclaim and PSI."""
+    core_sched_errno: int = 0
+
+    @classmethod
+    def from_status(cls, status: Object) -> Self:
+        probed = KernelStatus.model_validate(status)
+        major, minor = map(int, probed.version.split("."))
+        return cls(
+            version=(major, minor),
+            cgroup_version=probed.cgroup_version,
+            files=frozenset(probed.files),
+            can_reclaim=probed.can_reclaim,
+            core_sched_errno=_ERRNOS.get(probed.core_scheduling, _ERRNOS[_REFUSED]),
+        )
+
+    def to_status(self) -> Object:
+        """A NodeSLO's status holds it, so that `plan` can judge as the agent will."""
+        words = {number: word for word, number in _ERRNOS.items()}
+        return KernelStatus(
+            version="{}.{}".format(*self.version),
+            cgroup_version=self.cgroup_version,
+            files=sorted(self.files),
+            can_reclaim=self.can_reclaim,
+            core_scheduling=words.get(self.core_sched_errno, _REFUSED),
+        ).to_object()
 
 
-def sandbox_facts(
-    *,
-    namespace: str,
-    name: str,
-    uid: str,
-    labels: Mapping[str, str],
-    annotations: Mapping[str, str],
-    tier: str,
-) -> PodFacts:
-    try:
-        batch, problem = BatchSpec.from_annotations(annotations), None
-    except InvalidField as error:
-        batch, problem = BatchSpec(), str(error)
-    return PodFacts(
-        namespace=namespace,
-        name=name,
-        uid=uid,
-        labels=_our_labels(labels),
-        kube_class=_CLASS_OF_TIER[tier],
-        batch=batch,
-        batch_problem=problem,
-        sandbox_size=_sandbox_size(annotations),
-    )
-
-
-def api_pod(pod: Object) -> ApiPod:
-    status = pod.get("status") or {}
-    return ApiPod(
-        facts=pod_facts(pod),
-        finished=status.get("phase") in ("Succeeded", "Failed"),
-        running={
-            each["name"]: each["containerID"]
-            for each in _statuses(pod)
-            if "running" in (each.get("state") or {}) and each.get("containerID")
-        },
-        stopping=bool(pod["metadata"].get("deletionTimestamp")) or _has_done_its_work(pod),
-        static_uid=annotations_of(pod).get(keys.MIRROR_POD),
-    )
-
-
-def pod_facts(pod: Object) -> PodFacts:
-    """Read a pod as an API server stores it."""
-    metadata, spec, annotations = pod["metadata"], pod.get("spec") or {}, annotations_of(pod)
-    granted = {each["name"]: each.get("resources") or {} for each in _statuses(pod)}
-    kinds: list[tuple[Object, ContainerKind]] = [
-        *((each, "sidecar" if is_sidecar(each) else "init") for each in spec.get("initContainers") or ()),
-        *((each, "container") for each in spec.get("containers") or ()),
-    ]
-    containers = tuple(
-        _container(each, kind, granted.get(each["name"], {}), annotations) for each, kind in kinds
-    )
-    overhead, whole = spec.get("overhead") or {}, spec.get("resources") or {}
-    own_request = _bytes((whole.get("requests") or {}).get("memory"))
-    own_limit = _millicores((whole.get("limits") or {}).get("cpu"))
-    limited = own_limit or all(each.cpu_limit for each in containers)
-    stored_class = (pod.get("status") or {}).get("qosClass")
-    totals = pod_totals(
-        containers=[_amounts(each) for each in containers if each.kind == "container"],
-        init_containers=[
-            (_amounts(each), each.kind == "sidecar") for each in containers if each.kind != "container"
-        ],
-        pod_level={name: amount for name, amount in (("memory", own_request), ("cpu", own_limit)) if amount},
-        overhead={"memory": _bytes(overhead.get("memory")), "cpu": _millicores(overhead.get("cpu"))},
-    )
-    batch = _with_granted_memory(BatchSpec.from_pod(pod), containers)
-    return PodFacts(
-        namespace=metadata.get("namespace") or "default",
-        name=metadata["name"],
-        uid=metadata.get("uid") or "",
-        labels=_our_labels(labels_of(pod)),
-        kube_class=KubeClass(stored_class) if stored_class in TIER_OF_CLASS else kube_class(spec),
-        batch=batch,
-        sandbox_size=_sandbox_size(annotations),
-        from_spec=True,
-        containers=containers,
-        memory_request=min(totals["memory"], MOST_BYTES),
-        cpu_limit=(totals["cpu"] or None) if limited else None,
-        memory_annotation=read_memory_annotation(annotations.get(keys.MEMORY_QOS)),
-        standing=standing_of(pod, batch),
-        runtime_class=spec.get("runtimeClassName"),
-        ignored_annotations=ignored_keys(annotations),
-    )
-
-
-def _container(
-    container: Object, kind: ContainerKind, granted: Object, annotations: Mapping[str, str]
-) -> ContainerFacts:
-    asked = container.get("resources") or {}
-
-    def memory(part: str) -> int:
-        # During a resize the spec says what is wished for, and the status what the kubelet has granted.
-        return _bytes((granted.get(part) or {}).get("memory") or (asked.get(part) or {}).get("memory"))
-
-    key = policy_key(annotations, container["name"])
-    return ContainerFacts(
-        name=container["name"],
-        kind=kind,
-        memory_request=memory("requests"),
-        memory_limit=memory("limits") or None,
-        # Not from the status: that shows the quota which we ourselves have normalized.
-        cpu_limit=_millicores((asked.get("limits") or {}).get("cpu")) or None,
-        memory_policy=(key, annotations[key][: MAX_POLICY_CHARS + 1]) if key else None,
-    )
-
-
-def _with_granted_memory(batch: BatchSpec, containers: tuple[ContainerFacts, ...]) -> BatchSpec:
-    """While a container's limit shrinks, the pod's must cover the one that it still has."""
-    members = []
-    for member, container in zip(batch.members, containers, strict=False):
-        native = member.resources.native
-        if native.memory_limit and (container.memory_limit or 0) > native.memory_limit:
-            granted = replace(native, memory_limit=container.memory_limit)
-            member = replace(member, resources=replace(member.resources, native=granted))
-        members.append(member)
-    return replace(batch, members=tuple(members)) if members else batch
-
-
-def _amounts(container: ContainerFacts) -> dict[str, int]:
-    return {"memory": container.memory_request, "cpu": container.cpu_limit or 0}
-
-
-def _statuses(pod: Object) -> list[Object]:
-    status = pod.get("status") or {}
-    return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
-
-
-def _has_done_its_work(pod: Object) -> bool:
-    """Whether every regular container has ended for good, so that only sidecars can be left."""
-    policy = (pod.get("spec") or {}).get("restartPolicy")
-    statuses = (pod.get("status") or {}).get("containerStatuses") or ()
-    ends = [(each.get("state") or {}).get("terminated") for each in statuses]
-    return bool(ends) and all(
-        end and (policy == "Never" or (policy == "OnFailure" and not end.get("exitCode"))) for end in ends
-    )
-
-
-def _our_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    return {key: labels[key] for key in _LABELS if key in labels}
-
-
-def _sandbox_size(annotations: Mapping[str, str]) -> dict[str, str]:
-    return {key: annotations[key][:32] for key in SANDBOX_KEYS if key in annotations}
-
-
-def _bytes(quantity: Any) -> int:
-    return 0 if quantity is None else min(max(math.ceil(stored_quantity(quantity)), 0), MOST_BYTES)
-
-
-def _millicores(quantity: Any) -> int:
-    return 0 if quantity is None else max(math.ceil(stored_quantity(quantity) * 1000), 0)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RuntimeConnection:
+    problem: str | None = None
+    """Why NRI is not connected."""
+    waits_for_stop: bool = False
+    name: str | None = None
+    """With its version."""
+    takes_memory_policy: bool = False
+    wrapper_problem: str | None = None
+    """Why the runc wrapper is not in place."""

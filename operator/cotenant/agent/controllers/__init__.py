@@ -1,0 +1,28 @@
+"""A module for each feature that needs a controller, under the feature's name."""
+
+from cotenant.agent.controller import Controller
+from cotenant.agent.controllers.core_sched import Groups
+from cotenant.agent.controllers.cpu_burst import Burster
+from cotenant.agent.controllers.cpu_suppression import Suppressor
+from cotenant.agent.controllers.eviction import Evictions
+from cotenant.agent.controllers.kata import Guests
+from cotenant.agent.controllers.memory_backstop import Backstop
+from cotenant.agent.controllers.memory_qos.reclaimer import Reclaimer
+from cotenant.agent.controllers.memory_qos.stalls import Stalls
+from cotenant.agent.controllers.numa_policy import MemoryPolicies
+from cotenant.agent.controllers.pod_usage import Measuring, Reporting
+
+CONTROLLERS: list[type[Controller]] = [
+    Guests,
+    Stalls,
+    Reclaimer,
+    Groups,
+    MemoryPolicies,
+    Backstop,
+    Measuring,
+    Suppressor,
+    Evictions,
+    Burster,
+    Reporting,
+]
+"""Each worker runs its own in this order, and a restore all of them."""

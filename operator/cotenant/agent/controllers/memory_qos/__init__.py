@@ -1,0 +1,1 @@
+"""What memory QoS needs beyond its files."""

@@ -1,0 +1,1 @@
+"""Asks all features about a node, for the agent and for the commands alike."""

@@ -1,1 +1,0 @@
-"""Measuring a node and pushing back on its Batch pods: suppression, burst, eviction and kernel settings."""
