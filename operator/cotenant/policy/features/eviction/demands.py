@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from cotenant.api import keys
 from cotenant.api.amount import Amount
 from cotenant.api.eviction import MAX_CANDIDATES, MEMORY_KINDS, EvictionKind
-from cotenant.policy.eviction_rules import is_configured, why_spared
+from cotenant.policy.eviction_rules import is_configured, marks_of, marks_stem, why_spared
 from cotenant.policy.features.cpu_suppression import not_held
 from cotenant.policy.node.facts import NodeFacts, PodFacts
 from cotenant.policy.node.sample import Sample
@@ -27,7 +27,6 @@ KINDS = (
 
 _BY_USE = (EvictionKind.BE_MEMORY, EvictionKind.MEMORY, EvictionKind.CPU)
 _MIB = 1 << 20
-_DEFAULT_GAP_PERCENT = 2
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
@@ -105,8 +104,12 @@ def settings_problem(kind: EvictionKind, threshold: Mapping[str, Any]) -> str | 
             "Set cpuEvictBESatisfactionLowerPercent from 1 to 60, "
             "and cpuEvictBESatisfactionUpperPercent above it and below 100."
         )
-    upper, lower = _marks(kind, threshold)
-    return None if lower < upper else f"Set {_stem(kind)}LowerPercent below {_stem(kind)}ThresholdPercent."
+    upper, lower = marks_of(kind, threshold)
+    return (
+        None
+        if lower < upper
+        else f"Set {marks_stem(kind)}LowerPercent below {marks_stem(kind)}ThresholdPercent."
+    )
 
 
 def working_kinds(threshold: Mapping[str, Any]) -> list[EvictionKind]:
@@ -156,7 +159,7 @@ def _needs(kind: EvictionKind, given: EvictionInput) -> Iterator[_Need]:
 def _by_use(
     kind: EvictionKind, given: EvictionInput, used: int, of: Callable[[Amount], int]
 ) -> Iterator[_Need]:
-    (upper, lower), capacity = _marks(kind, given.threshold), of(given.node.capacity)
+    (upper, lower), capacity = marks_of(kind, given.threshold), of(given.node.capacity)
     if capacity > 0 and (percent := used * 100 // capacity) >= upper:
         uses = given.sample.pods
         yield _Need(
@@ -168,7 +171,7 @@ def _by_use(
 
 
 def _by_requests(kind: EvictionKind, given: EvictionInput, *resources: str) -> Iterator[_Need]:
-    upper, lower = _marks(kind, given.threshold)
+    upper, lower = marks_of(kind, given.threshold)
     for resource in resources:
         requested = sum(map(_request_of(resource), given.pods))
         # A resource that is gone or zero is withheld from new pods, and says nothing of those that run.
@@ -256,17 +259,6 @@ def _be_requests(pods: Iterable[PodFacts]) -> int:
 
 def _request_of(resource: str) -> Callable[[PodFacts], int]:
     return lambda pod: pod.lent_requests.get(resource, 0)
-
-
-def _stem(kind: EvictionKind) -> str:
-    """Return what the names of the kind's two percentages start with."""
-    by_requests = kind in (EvictionKind.MEMORY_ALLOCATABLE, EvictionKind.CPU_ALLOCATABLE)
-    return f"{'memory' if kind in MEMORY_KINDS else 'cpu'}{'Allocatable' if by_requests else ''}Evict"
-
-
-def _marks(kind: EvictionKind, threshold: Mapping[str, Any]) -> tuple[int, int]:
-    upper = threshold[f"{_stem(kind)}ThresholdPercent"]
-    return upper, threshold.get(f"{_stem(kind)}LowerPercent", max(upper - _DEFAULT_GAP_PERCENT, 0))
 
 
 def _satisfaction_marks(threshold: Mapping[str, Any]) -> tuple[int, int]:
