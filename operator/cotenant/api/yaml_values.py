@@ -4,6 +4,7 @@
 """
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import yaml
@@ -54,7 +55,7 @@ class Builder:
         if len(_TAG_DIRECTIVE.findall(text)) > MAX_TAG_DIRECTIVES:
             raise too_many(MAX_TAG_DIRECTIVES, "%TAG directives")
         self._loader: Any = _SafeLoader(text)
-        self._next_event = self._loader.get_event
+        self._next_event: Callable[[], Any] = self._loader.get_event
         self._max_objects = max_objects
         self._merger = Merger()
         self._anchors: dict[str, _Anchored | None] = {}  # None while its collection is open.

@@ -6,7 +6,7 @@ from typing import Any
 from cotenant.api.manifests import Manifest
 
 _TEMPLATE = ("spec", "template", "metadata", "annotations")
-_PLACES = {
+_PLACES: dict[str, list[tuple[str, ...]]] = {
     "Pod": [("metadata", "annotations")],
     "PodTemplate": [_TEMPLATE[1:]],
     "CronJob": [("spec", "jobTemplate", *_TEMPLATE)],
