@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from cotenant.api import yaml_values
+from cotenant.api import conform, yaml_values
 from cotenant.api.documents import InvalidDocument, parse_document
 from cotenant.api.manifests import MAX_OBJECTS, parse_manifests
 from cotenant.inspection.config_files import read_config
@@ -14,6 +14,7 @@ from cotenant.policy.config import check_config
 from cotenant.policy.nodeslo import NodeFacts, plan_nodeslo
 from cotenant.policy.strategic_merge import InvalidPatch, patched_pod
 from tests.support import objects
+from tests.support.commands import cotenant
 from tests.support.work import lines_run
 from tests.webhook.pods import POLICY, container, pod
 
@@ -148,6 +149,12 @@ def test_what_would_multiply_the_work_has_a_limit(text, words):
     assert words in str(error)
 
 
+def test_a_model_is_read_up_to_its_limit_of_values(monkeypatch):
+    monkeypatch.setattr(conform, "MAX_VALUES", 100)
+    [error] = check_config({BURST: pools(20)}).errors
+    assert "more than 100 values" in error.cause
+
+
 def test_an_entrys_list_has_a_limit():
     text = json.dumps({"nodeConfigs": [{"applications": [{"name": "a"}] * 1001}]})
     [error] = check_config({"host-application-config": text}).errors
@@ -170,7 +177,7 @@ def test_an_update_does_not_read_the_stored_config_again():
 @pytest.mark.parametrize(
     ("data", "limit"),
     [
-        ({"notes": "x" * 600_000}, "1048576 characters"),
+        ({"notes": "x" * 600_000}, "786432 characters"),
         ({BURST: json.dumps({f"field{n}": 1 for n in range(100)})}, "1000 mistakes"),
         (
             {
@@ -185,3 +192,10 @@ def test_an_update_does_not_read_the_stored_config_again():
 def test_one_run_checks_only_so_much_config(data, limit):
     [*_, error] = read_config([("file", json.dumps(objects.config_map(data)) * 12)]).errors
     assert f"more than {limit}, so the rest is not checked" in error.finding.cause
+
+
+@pytest.mark.parametrize(("pods", "containers"), [(2049, 1), (2, 2049)])
+def test_explain_takes_no_more_than_a_node_can_run(pods, containers):
+    each = pod(*(container(f"c{n}") for n in range(containers)))
+    done = cotenant("explain", "-f", "-", stdin=json.dumps([each] * pods).encode())
+    assert (done.returncode, "more than 2048 pods or 4096 containers" in done.stderr) == (1, True)

@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from cotenant.api.document_rules import InvalidDocument, Merger
+from cotenant.api.document_rules import InvalidDocument, Merger, too_many
 from cotenant.api.errors import quoted
 from cotenant.api.objects import Object
 from cotenant.api.quantity import InvalidQuantity, parse_quantity
 from cotenant.api.schema import CONFIG_MINIMUM, KIND, KNOWN_VALUES, Model, schema_of
 
 MAX_PROBLEMS = 100  # Of errors, and of warnings, in one document.
+MAX_VALUES = 700_000  # More than a key of the ConfigMap can hold, with its aliases.
+_VALUES_OF_A_QUANTITY = 5  # Exact arithmetic is slow.
 MAX_GUESSES = 20  # Looking for the nearest name takes a thousand times as long as reading a field.
 
 _INTEGER_BITS = {"int32": 31, "int64": 63}
@@ -85,6 +87,8 @@ class _Reader:
 
     def read(self, value: Any, schema: Object, place: _Place) -> Any:
         self.result.values_read += 1
+        if self.result.values_read > MAX_VALUES:
+            raise too_many(MAX_VALUES, "values")
         if value is None:
             return None
         kind = schema.get(KIND) or schema["type"]
@@ -175,6 +179,7 @@ class _Reader:
         return None
 
     def _read_quantity(self, value: str | float, schema: Object, place: _Place) -> str | None:
+        self.result.values_read += _VALUES_OF_A_QUANTITY
         text = str(value).strip()
         try:
             if parse_quantity(text) >= 0:

@@ -1,6 +1,6 @@
 """The types of the fields that we read, for objects from a file, which no API server has checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,6 +9,9 @@ from msgspec import inspect
 
 from cotenant.api.errors import InvalidField
 from cotenant.api.manifests import Manifest
+
+MAX_PODS = 2048
+MAX_CONTAINERS = 4096
 
 _Amounts = dict[str, str | int | float] | None
 
@@ -89,6 +92,22 @@ _SHAPES = {
 }
 
 _described = cache(inspect.type_info)
+
+
+def check_fit_one_node(manifests: Sequence[Manifest]) -> None:
+    """Raise InvalidField at the first pod that is more than any node runs."""
+    containers = 0
+    for pods, manifest in enumerate((each for each in manifests if each.kind == "Pod"), start=1):
+        spec = manifest.object.get("spec")
+        lists = map(spec.get, ("containers", "initContainers")) if isinstance(spec, dict) else ()
+        containers += sum(len(each) for each in lists if isinstance(each, list))
+        if pods > MAX_PODS or containers > MAX_CONTAINERS:
+            raise InvalidField(
+                obj=str(manifest),
+                field="spec",
+                cause=f"with it the files hold more than {MAX_PODS} pods or {MAX_CONTAINERS} containers",
+                remedy="give the pods of one node",
+            )
 
 
 def check_shape(manifest: Manifest) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cotenant.api.documents import InvalidDocument
-from cotenant.api.errors import printable
+from cotenant.api.errors import InvalidField, printable
 from cotenant.api.manifests import MAX_BYTES, Manifest, decode, parse_manifests
 from cotenant.cli.output import fail
 
@@ -34,11 +34,15 @@ class UnreadableFile(ValueError):
 
 
 def read_manifests(names: Sequence[str]) -> list[Manifest]:
-    """Return every object that `-f` names. A file that cannot be read ends the command with its message."""
+    """Return the objects of one node that `-f` names. A file that cannot be read ends the command with its message."""
+    from cotenant.api.shapes import check_fit_one_node
+
     try:
-        return [manifest for name in expand(names) for manifest in read_file(name)]
-    except UnreadableFile as error:
+        manifests = [manifest for name in expand(names) for manifest in read_file(name)]
+        check_fit_one_node(manifests)
+    except (UnreadableFile, InvalidField) as error:
         fail(error)
+    return manifests
 
 
 def expand(names: Sequence[str]) -> Iterator[str]:

@@ -22,7 +22,7 @@ from cotenant.policy.config_keys import CONFIG_KEYS
 
 MAX_CONFIG_MAPS = 100
 # Of the configs that one run has checked before it starts another, since together they could fill 16 MiB.
-MAX_CHECKED_CHARS = MAX_CHARS
+MAX_CHECKED_CHARS = 768 * 1024
 MAX_CHECKED_VALUES = 200_000
 MAX_CHECKED_MISTAKES = 1000
 
@@ -92,7 +92,8 @@ def read_config(
     ours = _ours(manifests)
     _read_config_maps(config, ours)
     for name, config_map in single_keys:
-        if _refuse_more(config, name):
+        # Files for different keys make one config, which has its own limit.
+        if PurePath(name).stem in config.data and _refuse_more(config, name):
             break
         _read_keys(config, name, config_map)
     _advise(config)
