@@ -5,12 +5,12 @@ from cotenant.fleet.records import POD_DECODER
 from tests.kube import wire
 
 
-def share(*requests, name="p", node="n1", container="main", **status):
+def share(*requests, name="p", node="n1", container="main", pod_level=None, **status):
     containers = [{"name": container, "resources": {"requests": each}} for each in requests]
     pod = {
         "kind": "Pod",
         "metadata": {"name": name, "resourceVersion": "1"},
-        "spec": {"containers": containers, "nodeName": node},
+        "spec": {"containers": containers, "nodeName": node, "resources": {"requests": pod_level or {}}},
         "status": {"phase": "Running", **status},
     }
     [(_, _, _, body)], _ = POD_DECODER.events(bytearray(wire.event("ADDED", pod)))
@@ -39,6 +39,23 @@ def test_pods_that_request_the_same_share_one_record():
 def test_a_pod_beyond_the_limits_is_counted_without_its_requests(requests):
     record = share(*requests)
     assert (record.counters, record.amounts) == (("pods", "Running", "unread"), (("pods", 1000),))
+
+
+@pytest.mark.parametrize(
+    ("pod_level", "conditions", "millicores"),
+    [
+        pytest.param({"cpu": "2"}, [], 4000, id="a shrink that is not done"),
+        pytest.param({"cpu": "8"}, [], 8000, id="growth"),
+        pytest.param(
+            {"cpu": "8"}, [{"type": "PodResizePending", "reason": "Infeasible"}], 4000, id="infeasible"
+        ),
+        pytest.param(None, [], 1000, id="no pod-level requests"),
+    ],
+)
+def test_pod_level_requests_in_a_resize(pod_level, conditions, millicores):
+    held = {"resources": {"requests": {"cpu": "4"}}, "allocatedResources": {"cpu": "3"}}
+    record = share({"cpu": "1"}, pod_level=pod_level, conditions=conditions, **held)
+    assert dict(record.amounts)["cpu"] == millicores
 
 
 def test_a_status_that_is_not_utf8_spoils_nothing():

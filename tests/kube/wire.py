@@ -56,6 +56,8 @@ def encode(obj):
         *(field(2, *each) for each in conditions),
         *(field(8, _container_status(each)) for each in status.get("containerStatuses", ())),
         *(field(10, _container_status(each)) for each in status.get("initContainerStatuses", ())),
+        _amounts(19, status.get("allocatedResources")),
+        _resources(20, status),
     )
     return head + spec_bytes + status_bytes
 

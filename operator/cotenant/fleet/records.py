@@ -15,7 +15,7 @@ from cotenant.api.quantity import InvalidQuantity, parse_quantity
 from cotenant.fleet.memo import Memo
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.policy.member_tally import Share
-from cotenant.policy.requests import pod_totals, resized_request
+from cotenant.policy.requests import pod_totals, resized_pod_level, resized_request
 from cotenant.policy.summary import MILLI, BoundPod, Node, Record, is_resource_name, node_share, pod_share
 
 # An object beyond these limits is counted, but its resources are left out.
@@ -52,6 +52,8 @@ POD = SlimKind(
             "conditions": (2, "repeated Condition"),
             "containerStatuses": (8, "repeated ContainerStatus"),
             "initContainerStatuses": (10, "repeated ContainerStatus"),
+            "allocatedResources": (19, _RESOURCE_LIST),
+            "resources": (20, "Resources"),
         },
         "Condition": {"type": (1, "bytes"), "reason": (5, "bytes")},
         "ContainerStatus": {
@@ -138,7 +140,13 @@ def _pod_requests(spec: Any, status: Any) -> dict[str, int]:
     containers = [request(each, runs_on=True) for each in spec.containers]
     sidecars = [each.restartPolicy == "Always" for each in spec.initContainers]
     inits = [request(each, runs_on=on) for each, on in zip(spec.initContainers, sidecars, strict=True)]
-    pod_level, overhead = _amounts(spec.resources.requests), _amounts(spec.overhead)
+    pod_level = resized_pod_level(
+        spec=_amounts(spec.resources.requests),
+        actual=_amounts(status.resources.requests) if status.HasField("resources") else None,
+        allocated=_amounts(status.allocatedResources),
+        infeasible=infeasible,
+    )
+    overhead = _amounts(spec.overhead)
     if len(set(overhead).union(pod_level, *containers, *inits)) > MAX_POD_NAMES:
         raise _Unreadable
     return pod_totals(
