@@ -159,3 +159,16 @@ def test_an_annotation_with_no_effect_draws_a_warning_when_it_is_brought_in(clus
 @pytest.mark.parametrize("kind", ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"])
 def test_aks_is_told_to_leave_the_registration_alone(cluster, kind):
     assert cluster.get(kind, "cotenant")["metadata"]["labels"]["admissions.enforcer/disabled"] == "true"
+
+
+def test_a_copy_is_neither_drawn_nor_selected_anew(cluster):
+    install(
+        cluster,
+        profile("coin", {"app": "coin"}, probability=50, schedulerName="heads"),
+        profile("first", {"app": "coin"}, patch={"metadata": {"labels": {"seen": "yes"}}}),
+        profile("second", {"seen": "yes"}, schedulerName="late"),
+    )
+    stored = tried(cluster, pod(labels={"app": "coin"}))
+    for _ in range(10):
+        copy = tried(cluster, stored)
+        assert (copy["metadata"]["labels"], copy["spec"]) == ({"app": "coin", "seen": "yes"}, stored["spec"])

@@ -22,15 +22,17 @@ def config_problems(snapshot: Snapshot) -> Iterator[Problem]:
         yield Problem(severity=Severity.WARNING, reason="ConfigWarning", message=message, remedy=each.remedy)
 
 
-async def priority_problems(survey: Survey, snapshot: Snapshot) -> list[Problem]:
-    """Pods are read only where capacity is lent, since no Batch pod is placed elsewhere."""
+async def priority_problems(survey: Survey, snapshot: Snapshot) -> list[Problem] | None:
+    """Return None if it cannot be told. Pods are read only where capacity is lent, as Batch pods need that."""
     lending = snapshot.config and snapshot.config.keys.get(COLOCATION.name)
     if not (lending and lending.cluster.get("enable")):
         return []
     without = "whether Batch pods outrank services"
     batch = await survey.get(resources.PRIORITY_CLASSES, Priority.BATCH, without=without)
-    if not batch or not (by_node := await read_pods(survey, without=without)):
-        return []
+    if not batch:
+        return None if batch is None else []
+    if (by_node := await read_pods(survey, without=without)) is None:
+        return None
     return list(_outranked((pod for pods in by_node.values() for pod in pods), batch["value"]))
 
 

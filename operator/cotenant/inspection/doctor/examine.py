@@ -8,7 +8,7 @@ from itertools import chain
 from cotenant.api.keys import FLEET_REPLICA
 from cotenant.api.objects import Object
 from cotenant.inspection import rollout
-from cotenant.inspection.doctor import fleet, installation, nodes, profiles, takeover
+from cotenant.inspection.doctor import effects, fleet, installation, nodes, profiles, takeover
 from cotenant.inspection.doctor.problem import Problem, Severity
 from cotenant.inspection.lending import lending_of
 from cotenant.inspection.snapshot import Snapshot, read_reports, take_snapshot
@@ -118,17 +118,22 @@ async def _nodes(survey: Survey, snapshot: Snapshot, kubectl: Sequence[str]) -> 
     reporting = await rollout.read_reporting(survey, snapshot)
     pods_seen = snapshot.workloads is not None and len(survey.left_out) == left_out_before
     reports = await read_reports(survey, without="whether nodes report their usage")
+    outranked = await effects.priority_problems(survey, snapshot)
     survey.on_progress("Checking the nodes")
     seen = snapshot.nodeslos is not None
     whole = seen and snapshot.config is not None and snapshot.nodes is not None
     lending = nodes.lending_problems(snapshot, lending_of(snapshot, reports)) if reports else ()
-    config = chain(nodes.config_problems(snapshot), nodes.rollout_problems(snapshot, reporting))
+    config = chain(
+        nodes.config_problems(snapshot),
+        effects.config_problems(snapshot),
+        nodes.rollout_problems(snapshot, reporting),
+    )
     agents_seen = seen and pods_seen and snapshot.nodes is not None and not snapshot.only_observes
     return [
         _check("config", config, whole=whole),
         _check("overrides", nodes.override_problems(snapshot, kubectl), whole=whole),
         _check("agents", nodes.agent_problems(snapshot, reporting) if seen else (), whole=agents_seen),
-        _check("lending", lending, whole=whole and reports is not None),
+        _check("lending", chain(lending, outranked or ()), whole=whole and None not in (reports, outranked)),
     ]
 
 
