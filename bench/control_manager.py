@@ -16,7 +16,7 @@ from bench.fixture import Loaded, fill, variant_of
 from bench.report import progress, save
 from cotenant.api import keys
 from cotenant.api.conditions import timestamp
-from cotenant.api.nodemetric import DEFAULT_DURATIONS, DEFAULT_REPORT_SECONDS
+from cotenant.api.models.nodemetric import DEFAULT_DURATIONS, DEFAULT_REPORT_SECONDS
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.resources import COLOCATION_PROFILES, MUTATING_WEBHOOKS, NODE_METRICS, NODE_SLOS
 from cotenant.policy.overrides import FIELD_MANAGER

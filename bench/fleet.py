@@ -22,7 +22,7 @@ from bench.fixture import Loaded, Templates, make_templates, start_loaded
 from bench.fleet_chart import write_chart
 from bench.replay import NOVEL, Replay
 from bench.report import RESULTS, Goal, progress, report, save
-from cotenant.api import membercluster
+from cotenant.api.models import membercluster
 from cotenant.fleet.records import NODE_DECODER, POD_DECODER
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection

@@ -5,7 +5,7 @@ import sys
 import yaml
 from generated import ROOT, write_or_check
 
-from cotenant.api import colocation_profile, membercluster, nodemetric, nodeslo
+from cotenant.api.models import colocation_profile, membercluster, nodemetric, nodeslo
 
 # Helm reads no file outside the chart, and a wheel holds no links, so the chart has copies.
 FOLDERS = (ROOT / "crds", ROOT / "charts/cotenant/files/crds")

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from generated import ROOT, write_or_check
 
-from cotenant.api.colocation_profile import ClusterColocationProfile
-from cotenant.api.config import NodeEntry
-from cotenant.api.membercluster import MemberCluster
-from cotenant.api.nodemetric import NodeMetric
-from cotenant.api.nodeslo import NodeSLO
+from cotenant.api.models.colocation_profile import ClusterColocationProfile
+from cotenant.api.models.config import NodeEntry
+from cotenant.api.models.membercluster import MemberCluster
+from cotenant.api.models.nodemetric import NodeMetric
+from cotenant.api.models.nodeslo import NodeSLO
+from cotenant.api.models.schema import CONFIG_MINIMUM, KIND, KNOWN_VALUES, Model
 from cotenant.api.objects import Object
-from cotenant.api.schema import CONFIG_MINIMUM, KIND, KNOWN_VALUES, Model
 from cotenant.policy import lending_settings
 from cotenant.policy.config_keys import COLOCATION, CONFIG_KEYS, ConfigKey
 

@@ -5,10 +5,10 @@ import sys
 
 from generated import ROOT, write_or_check
 
-from cotenant.api.conform import DURATION
+from cotenant.api.models.schema import CONFIG_MINIMUM, HINT, KIND, KNOWN_VALUES
 from cotenant.api.objects import Object
+from cotenant.api.parsing.validation import DURATION
 from cotenant.api.quantity import QUANTITY_PATTERN
-from cotenant.api.schema import CONFIG_MINIMUM, HINT, KIND, KNOWN_VALUES
 from cotenant.policy.config_keys import CONFIG_KEYS, ConfigKey
 
 _QUANTITY = {"type": "string", "pattern": f"^{QUANTITY_PATTERN}$"}

@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
-from cotenant.api.eviction import DEFAULT_KINDS
-from cotenant.api.id_list import parse_id_list
+from cotenant.api.models.eviction import DEFAULT_KINDS
+from cotenant.api.node.id_list import parse_id_list
 from cotenant.policy.node.facts import AgentOptions
 from tests.support.busy_node import BusyNode
 from tests.support.fixture_node import FixtureNode

@@ -8,7 +8,7 @@ import pytest
 
 from cotenant.agent.controllers import CONTROLLERS
 from cotenant.agent.controllers.pod_usage import Measuring
-from cotenant.api.explanation import State
+from cotenant.api.node.explanation import State
 from cotenant.policy.features import FEATURES
 from tests.cli.explain_inputs import explained
 from tests.support import everything

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from cotenant.api.cgroup_files import INITIAL, LIMITS
 from cotenant.api.ignored_annotations import IGNORED_ANNOTATIONS
+from cotenant.api.node.cgroup_files import INITIAL, LIMITS
 from cotenant.cli.explain import app
 from cotenant.linux.cgroups import size
 from cotenant.policy.admission import prepare_pod

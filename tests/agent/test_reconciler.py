@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cotenant.agent.writing.runtime_values import for_runtime
-from cotenant.api.cgroup_files import INITIAL
+from cotenant.api.node.cgroup_files import INITIAL
 from cotenant.linux.cgroups import linear_weight
 from cotenant.policy.node.facts import NodeFacts
 from cotenant.policy.planning.reading import node_facts

@@ -8,7 +8,7 @@ import pytest
 
 from cotenant.agent.writing.backends import BACKENDS
 from cotenant.agent.writing.writer import refusal
-from cotenant.api.explanation import Source, State
+from cotenant.api.node.explanation import Source, State
 from cotenant.inspection.plan.enforcement import Predictor
 from cotenant.inspection.plan.fields import NodeChange
 from cotenant.policy.features import FEATURES

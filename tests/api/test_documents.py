@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.api.documents import MAX_CHARS, InvalidDocument, parse_document
+from cotenant.api.parsing.documents import MAX_CHARS, InvalidDocument, parse_document
 
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60))
 VALUES = st.recursive(

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.api.id_list import format_id_list, parse_id_list
+from cotenant.api.node.id_list import format_id_list, parse_id_list
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.api.documents import InvalidDocument
-from cotenant.api.manifests import MAX_BYTES, MAX_OBJECTS, decode, parse_manifests
+from cotenant.api.parsing.documents import InvalidDocument
+from cotenant.api.parsing.manifests import MAX_BYTES, MAX_OBJECTS, decode, parse_manifests
 
 ONE = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "one", "annotations": {"by": "Zoë\n北\n"}}}
 TWO = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "two"}}

@@ -1,8 +1,8 @@
 import pytest
 
 from cotenant.api.errors import InvalidField
-from cotenant.api.manifests import Manifest
-from cotenant.api.resource_lists import check_amounts
+from cotenant.api.parsing.manifests import Manifest
+from cotenant.api.parsing.resource_lists import check_amounts
 from tests.support import objects
 
 BAD = {"cpu": "-1"}

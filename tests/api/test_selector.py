@@ -1,6 +1,6 @@
 import pytest
 
-from cotenant.api.selector import InvalidSelector, parse_selector
+from cotenant.api.models.selector import InvalidSelector, parse_selector
 
 
 def expression(operator, *values, key="pool"):

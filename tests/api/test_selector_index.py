@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cotenant.api.selector import parse_selector
-from cotenant.api.selector_index import SelectorIndex, places_in
+from cotenant.api.models.selector import parse_selector
+from cotenant.api.models.selector_index import SelectorIndex, places_in
 from cotenant.policy.config import Entry, KeyConfig
 
 KEYS, VALUES = st.sampled_from("abcde"), st.sampled_from(["x", "y", ""])

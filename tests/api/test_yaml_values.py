@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from cotenant.api.documents import InvalidDocument, parse_document
+from cotenant.api.parsing.documents import InvalidDocument, parse_document
 
 
 def test_a_megabyte_of_colons_is_read():
     """A pattern that tried each colon anew would take over an hour, and no signal would interrupt it."""
     script = r"""
-from cotenant.api.documents import parse_document
+from cotenant.api.parsing.documents import parse_document
 assert len(parse_document('a: !!int "' + ":" * 1_000_000 + '\\n"')["a"]) == 1_000_001
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

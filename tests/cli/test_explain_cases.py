@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cotenant.api.cgroup_files import INITIAL
+from cotenant.api.node.cgroup_files import INITIAL
 from tests.cli.explain_inputs import explained, manifests
 
 

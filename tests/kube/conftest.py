@@ -4,7 +4,7 @@ import contextlib
 import pytest
 from aiohttp import web
 
-from cotenant.api.kubeconfig import Access
+from cotenant.api.parsing.kubeconfig import Access
 from cotenant.kube.client import Client
 from cotenant.kube.connection import Connection, load_connection
 from cotenant.sandbox.children import LOOPBACK

@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from cotenant.agent.cluster import Cluster
-from cotenant.api.kubeconfig import Access
+from cotenant.api.parsing.kubeconfig import Access
 from cotenant.kube import informer as informer_module
 from cotenant.kube.client import Client
 from cotenant.kube.connection import Connection

@@ -12,7 +12,7 @@ import yaml
 from kubernetes.config.kube_config import KubeConfigLoader
 
 from cotenant.api.errors import InvalidField
-from cotenant.api.kubeconfig import Access
+from cotenant.api.parsing.kubeconfig import Access
 from cotenant.kube import exec_plugin
 from cotenant.kube.connection import Connection, load_connection
 from cotenant.kube.kubeconfig_files import access_from_files

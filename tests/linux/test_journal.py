@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from cotenant.api.journal import FileChange, Handover, RuntimeChange
+from cotenant.api.node.journal import FileChange, Handover, RuntimeChange
 from cotenant.linux.journal import Busy, Journal, UnreadableJournal
 
 HANDOVER = Handover(
@@ -12,7 +12,7 @@ HANDOVER = Handover(
 )
 WRITER = """
 import itertools, pathlib, sys
-from cotenant.api.journal import FileChange, Handover
+from cotenant.api.node.journal import FileChange, Handover
 from cotenant.linux.journal import Journal
 
 journal = Journal(pathlib.Path(sys.argv[1]), "boot")

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from cotenant.api import keys
-from cotenant.api.eviction import DEFAULT_KINDS, EvictionRequest
+from cotenant.api.models.eviction import DEFAULT_KINDS, EvictionRequest
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.kube.errors import Unreachable, refusal

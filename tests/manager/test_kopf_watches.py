@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from cotenant.api import keys
-from cotenant.api.kubeconfig import Access
+from cotenant.api.parsing.kubeconfig import Access
 from cotenant.kube.connection import Connection, load_connection
 from cotenant.manager import kopf_link, kopf_watches
 from cotenant.manager.kopf_watches import KopfWatches

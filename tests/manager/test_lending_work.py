@@ -3,7 +3,7 @@
 import asyncio
 
 from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY
-from cotenant.api.kubeconfig import Access
+from cotenant.api.parsing.kubeconfig import Access
 from cotenant.kube import informer
 from cotenant.kube.client import Client
 from cotenant.kube.connection import Connection, load_connection

@@ -5,8 +5,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.api.conform import MAX_PROBLEMS
-from cotenant.api.schema import schema_of
+from cotenant.api.models.schema import schema_of
+from cotenant.api.parsing.validation import MAX_PROBLEMS
 from cotenant.policy.config import check_config
 from cotenant.policy.config_keys import CONFIG_KEYS
 from cotenant.policy.last_good import config_in_force

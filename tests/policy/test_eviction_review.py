@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotenant.api import keys
-from cotenant.api.eviction import Candidate, EvictionKind
+from cotenant.api.models.eviction import Candidate, EvictionKind
 from cotenant.policy.eviction_review import RateLimit, why_not_evict
 from tests.support import objects
 

@@ -1,7 +1,7 @@
 import pytest
 
 from cotenant.api.conditions import find_condition
-from cotenant.api.membercluster import MemberClusterStatus
+from cotenant.api.models.membercluster import MemberClusterStatus
 from cotenant.policy.member_status import (
     HEALTHY,
     SYNCING,

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.api.selector import parse_selector
+from cotenant.api.models.selector import parse_selector
 from cotenant.policy.profile_entry import ENTRY, entry_patch
 from cotenant.policy.profiles import SKIP_TRANSLATION, apply_profiles, drawn, read_profile
 from cotenant.policy.strategic_merge import InvalidPatch, patched_pod

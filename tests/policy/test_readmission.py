@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cotenant.api import keys
-from cotenant.api.colocation_profile import ProfileSpec
+from cotenant.api.models.colocation_profile import ProfileSpec
+from cotenant.api.models.schema import schema_of
 from cotenant.api.profile_record import PROFILE_RECORD
-from cotenant.api.schema import schema_of
 from cotenant.policy.admission import prepare_pod, refresh_pod
 from cotenant.policy.admission_checks import Verdict, check_pod
 from cotenant.policy.profiles import SKIP_TRANSLATION, apply_profiles, drawn, read_profile, selecting_pod

@@ -5,9 +5,9 @@ from functools import partial
 
 import pytest
 
-from cotenant.api import conform, yaml_values
-from cotenant.api.documents import InvalidDocument, parse_document
-from cotenant.api.manifests import MAX_OBJECTS, parse_manifests
+from cotenant.api.parsing import validation, yaml_values
+from cotenant.api.parsing.documents import InvalidDocument, parse_document
+from cotenant.api.parsing.manifests import MAX_OBJECTS, parse_manifests
 from cotenant.inspection.config_files import read_config
 from cotenant.policy.admission_checks import check_config_map, check_pod
 from cotenant.policy.config import check_config
@@ -150,7 +150,7 @@ def test_what_would_multiply_the_work_has_a_limit(text, words):
 
 
 def test_a_model_is_read_up_to_its_limit_of_values(monkeypatch):
-    monkeypatch.setattr(conform, "MAX_VALUES", 100)
+    monkeypatch.setattr(validation, "MAX_VALUES", 100)
     [error] = check_config({BURST: pools(20)}).errors
     assert "more than 100 values" in error.cause
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import defaultdict
 
-from cotenant.api.id_list import format_id_list
+from cotenant.api.node.id_list import format_id_list
 from tests.support.fixture_node import NO_PRESSURE, FixtureNode
 
 GIB = 1 << 30

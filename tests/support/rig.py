@@ -14,7 +14,7 @@ from cotenant.agent.inventory import Inventory
 from cotenant.agent.restore import restore
 from cotenant.agent.state import State
 from cotenant.agent.workers import Workers
-from cotenant.api.explanation import Question
+from cotenant.api.node.explanation import Question
 from cotenant.linux.core_sched import CoreSched
 from cotenant.linux.journal import Journal
 from cotenant.nri.plugin import Plugin

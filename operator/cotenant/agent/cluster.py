@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from cotenant.agent.reporter import Reporter
-from cotenant.api.nodeslo_status import FeatureStatus
+from cotenant.api.models.nodeslo_status import FeatureStatus
 from cotenant.api.objects import Object
 from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError

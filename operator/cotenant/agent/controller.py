@@ -9,8 +9,8 @@ from cotenant.agent.host import Host
 from cotenant.agent.inventory import Pod
 from cotenant.agent.targets import Plan, Planned
 from cotenant.agent.writing.writer import JournaledWriter
-from cotenant.api.explanation import Setting
-from cotenant.api.topology import Cpu
+from cotenant.api.node.explanation import Setting
+from cotenant.api.node.topology import Cpu
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.cpu_manager import Checkpoint
 from cotenant.linux.journal import Journal

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from cotenant.api.explanation import MAX_QUESTION_BYTES, Answer, Question
+from cotenant.api.node.explanation import MAX_QUESTION_BYTES, Answer, Question
 
 log = logging.getLogger(__name__)
 

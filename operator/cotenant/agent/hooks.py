@@ -14,8 +14,8 @@ from cotenant.agent.targets import Planned, plan_targets
 from cotenant.agent.workers import Workers
 from cotenant.agent.writing.enforcer import Target
 from cotenant.agent.writing.runtime_values import catching_up, for_runtime, given_back, unknown_to_runtime
-from cotenant.api import cgroup_files as files
-from cotenant.api.journal import Handover, RuntimeChange
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.journal import Handover, RuntimeChange
 from cotenant.linux.cgroups import size
 from cotenant.linux.journal import Journal
 from cotenant.linux.layout import outer_cgroup

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cotenant.api import cgroup_files as files
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux import memory, runc_wrapper
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.core_sched import CoreSched, kernel_prctl

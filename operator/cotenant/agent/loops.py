@@ -24,8 +24,8 @@ from cotenant.agent.state import State
 from cotenant.agent.targets import Plan
 from cotenant.agent.workers import Worker, Workers
 from cotenant.agent.writing import runtime_values
-from cotenant.api.explanation import Answer, Question
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node.explanation import Answer, Question
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
 from cotenant.nri.plugin import Plugin

@@ -12,7 +12,7 @@ from cotenant.agent.cluster import Cluster
 from cotenant.agent.host import Host
 from cotenant.agent.loops import Agent
 from cotenant.api.errors import InvalidField
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.linux.cgroups import Cgroups

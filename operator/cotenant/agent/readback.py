@@ -9,9 +9,9 @@ from cotenant.agent.controller import Controller
 from cotenant.agent.reconciler import Reconciler
 from cotenant.agent.targets import Planned, place_of
 from cotenant.agent.writing.enforcer import Target
-from cotenant.api import cgroup_files as files
-from cotenant.api.explanation import Answer, Question, Setting, State, compared
-from cotenant.api.journal import FILES, OVERLAY
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.explanation import Answer, Question, Setting, State, compared
+from cotenant.api.node.journal import FILES, OVERLAY
 from cotenant.policy.node.facts import TIER_OF_CLASS, PodFacts
 from cotenant.policy.node.feature import NODE, Node, Want
 from cotenant.policy.planning.planner import node_setting, why_overlaid

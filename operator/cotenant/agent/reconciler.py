@@ -10,9 +10,9 @@ from cotenant.agent.writing.backends import BACKENDS
 from cotenant.agent.writing.enforcer import Enforcer
 from cotenant.agent.writing.slices import Slices
 from cotenant.agent.writing.writer import JournaledWriter, Key, refusal
-from cotenant.api import cgroup_files as files
-from cotenant.api.journal import FILES
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.journal import FILES
 from cotenant.policy.node.feature import Notice
 from cotenant.policy.planning.planner import declared_files
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from prometheus_client import Counter
 
-from cotenant.api.eviction import Outcome
+from cotenant.api.models.eviction import Outcome
 from cotenant.api.objects import Object
 from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cotenant.agent.host import Host
-from cotenant.api import cgroup_files as files
 from cotenant.api.amount import Amount
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.kata_overhead import overhead_cgroups
 from cotenant.linux.protected_cache import ProtectedCache

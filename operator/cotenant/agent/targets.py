@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from cotenant.agent.faults import Faults
 from cotenant.agent.inventory import Pod, PodContainer
 from cotenant.agent.writing.enforcer import Target
-from cotenant.api import cgroup_files as files
-from cotenant.api.journal import FILES, WHOLE_NODE, Record
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.journal import FILES, WHOLE_NODE, Record
 from cotenant.linux.layout import Layout
 from cotenant.policy.node.feature import NODE, POD, Node, Owner, Want
 from cotenant.policy.planning.planner import PodPlan, plan_node, plan_pod

@@ -14,7 +14,7 @@ from cotenant.agent.host import Host
 from cotenant.agent.readback import Readback
 from cotenant.agent.reconciler import Reconciler
 from cotenant.agent.writing.writer import refusal
-from cotenant.api.nodeslo_status import FeatureStatus, Verdict
+from cotenant.api.models.nodeslo_status import FeatureStatus, Verdict
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
 from cotenant.policy.node.feature import Node, Settings

@@ -3,8 +3,8 @@
 import re
 from fractions import Fraction
 
-from cotenant.api.conform import DURATION
 from cotenant.api.errors import quoted
+from cotenant.api.parsing.validation import DURATION
 
 MAX_DURATION_CHARS = 99
 

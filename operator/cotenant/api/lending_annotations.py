@@ -6,12 +6,12 @@ from pydantic import Field
 
 from cotenant.api import keys
 from cotenant.api.amount import Amount, parse_amount, whole
-from cotenant.api.conform import conform
-from cotenant.api.documents import InvalidDocument, parse_json
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.id_list import parse_id_list
+from cotenant.api.models.schema import Model, Quantity
+from cotenant.api.node.id_list import parse_id_list
 from cotenant.api.objects import Object
-from cotenant.api.schema import Model, Quantity
+from cotenant.api.parsing.documents import InvalidDocument, parse_json
+from cotenant.api.parsing.validation import conform
 
 MAX_ANNOTATION_CHARS = 64 * 1024
 HIGHEST_CPU = 8191  # The most that a kernel can be built for.

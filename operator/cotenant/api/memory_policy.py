@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from cotenant.api.documents import InvalidDocument, parse_yaml
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.id_list import format_id_list, parse_id_list
+from cotenant.api.node.id_list import format_id_list, parse_id_list
+from cotenant.api.parsing.documents import InvalidDocument, parse_yaml
 
 PREFIXES = ("memory-policy.noderesource.dev", "memory-policy.nri.io")
 MAX_POLICY_CHARS = 8192

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from cotenant.api import keys
 from cotenant.api.amount import whole
-from cotenant.api.documents import InvalidDocument, parse_json
 from cotenant.api.objects import Object, annotations_of
+from cotenant.api.parsing.documents import InvalidDocument, parse_json
 from cotenant.api.quantity import InvalidQuantity, format_quantity
 
 ANNOTATION = "cotenant.dev/offer"

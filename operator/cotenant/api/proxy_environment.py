@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from cotenant.api.errors import InvalidField
-from cotenant.api.kubeconfig import PROXY_REMEDY, is_plain_url
+from cotenant.api.parsing.kubeconfig import PROXY_REMEDY, is_plain_url
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 

@@ -20,7 +20,7 @@ EvictionKinds = Annotated[
 
 
 def eviction_kinds(given: list[str] | None) -> frozenset[str]:
-    from cotenant.api.eviction import (  # It loads pydantic, which --help can spare.
+    from cotenant.api.models.eviction import (  # It loads pydantic, which --help can spare.
         DEFAULT_KINDS,
         EvictionKind,
     )

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from cotenant.api import cgroup_files as files
 from cotenant.api.errors import InvalidField
-from cotenant.api.manifests import Manifest
+from cotenant.api.node import cgroup_files as files
 from cotenant.api.objects import Object
+from cotenant.api.parsing.manifests import Manifest
 from cotenant.cli.explain_sums import age_warnings, print_sums, sums_as_json
 from cotenant.cli.explain_table import print_settings
 from cotenant.cli.output import Format, fail, print_json, print_line, warn

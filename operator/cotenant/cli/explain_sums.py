@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable, Iterator
 
 from cotenant.api import keys
-from cotenant.api.eviction import MEMORY_KINDS
-from cotenant.api.manifests import Manifest
+from cotenant.api.models.eviction import MEMORY_KINDS
 from cotenant.api.objects import Object
+from cotenant.api.parsing.manifests import Manifest
 from cotenant.api.wording import size, some
 from cotenant.cli.output import Tone, Toned, print_heading, print_line, print_table
 from cotenant.policy.capacity import Capacity, Sum, Withheld, is_current

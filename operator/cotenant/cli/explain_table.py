@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from cotenant.api import cgroup_files as files
-from cotenant.api.explanation import Setting, Source, State
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.explanation import Setting, Source, State
 from cotenant.cli.output import Tone, Toned, print_table
 
 _SOURCES_WITH_A_KEY = (Source.ANNOTATION, Source.LABEL)

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from cotenant.api.documents import InvalidDocument
 from cotenant.api.errors import InvalidField, printable
-from cotenant.api.manifests import MAX_BYTES, Manifest, decode, parse_manifests
+from cotenant.api.parsing.documents import InvalidDocument
+from cotenant.api.parsing.manifests import MAX_BYTES, Manifest, decode, parse_manifests
 from cotenant.cli.output import fail
 
 STANDARD_INPUT = "standard input"
@@ -35,7 +35,7 @@ class UnreadableFile(ValueError):
 
 def read_manifests(names: Sequence[str]) -> list[Manifest]:
     """Return the objects of one node that `-f` names. A file that cannot be read ends the command with its message."""
-    from cotenant.api.shapes import check_fit_one_node
+    from cotenant.api.parsing.manifest_types import check_fit_one_node
 
     try:
         manifests = [manifest for name in expand(names) for manifest in read_file(name)]

@@ -13,7 +13,7 @@ from cotenant.cli.files import Files
 from cotenant.cli.output import EXIT_PROBLEM, Format, Output, fail, print_json
 
 if TYPE_CHECKING:
-    from cotenant.api.manifests import Manifest
+    from cotenant.api.parsing.manifests import Manifest
 
 app = typer.Typer()
 

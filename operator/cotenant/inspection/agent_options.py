@@ -3,7 +3,7 @@
 import contextlib
 import math
 
-from cotenant.api.eviction import DEFAULT_KINDS
+from cotenant.api.models.eviction import DEFAULT_KINDS
 from cotenant.api.objects import Object
 from cotenant.api.quantity import InvalidQuantity, parse_quantity
 from cotenant.lifecycle import installation

@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import PurePath
 
 from cotenant.api import keys
-from cotenant.api.conform import MAX_PROBLEMS, nearest
-from cotenant.api.documents import MAX_CHARS, InvalidDocument
 from cotenant.api.errors import printable, quoted
-from cotenant.api.manifests import Manifest, parse_manifests
 from cotenant.api.objects import Object
+from cotenant.api.parsing.documents import MAX_CHARS, InvalidDocument
+from cotenant.api.parsing.manifests import Manifest, parse_manifests
+from cotenant.api.parsing.validation import MAX_PROBLEMS, nearest
 from cotenant.inspection.pod_files import pod_annotations, shapes_pods
 from cotenant.policy.admission_annotations import idle_annotations
 from cotenant.policy.admission_checks import read_config_map

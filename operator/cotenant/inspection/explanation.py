@@ -7,9 +7,9 @@ import msgspec
 
 from cotenant.api import keys, offer_note
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.explanation import MAX_ANSWER_BYTES, PORT_FLAG, Answer, Question, Setting, State
-from cotenant.api.manifests import Manifest
+from cotenant.api.node.explanation import MAX_ANSWER_BYTES, PORT_FLAG, Answer, Question, Setting, State
 from cotenant.api.objects import Object, annotations_of
+from cotenant.api.parsing.manifests import Manifest
 from cotenant.inspection.agent_options import agent_options
 from cotenant.inspection.survey import LeftOut, Survey
 from cotenant.kube import resources

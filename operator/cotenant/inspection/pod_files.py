@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cotenant.api.manifests import Manifest
+from cotenant.api.parsing.manifests import Manifest
 
 _TEMPLATE = ("spec", "template", "metadata", "annotations")
 _PLACES: dict[str, list[tuple[str, ...]]] = {

@@ -8,7 +8,7 @@ from functools import cached_property
 import msgspec
 
 from cotenant.api import keys
-from cotenant.api.eviction import DEFAULT_KINDS
+from cotenant.api.models.eviction import DEFAULT_KINDS
 from cotenant.api.objects import Object
 from cotenant.inspection.survey import Survey
 from cotenant.kube import resources

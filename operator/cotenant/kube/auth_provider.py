@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from cotenant.api.kubeconfig import Access, Context
+from cotenant.api.parsing.kubeconfig import Access, Context
 
 
 def with_provider_token(access: Access, context: Context, *, on_refresh: Callable[[], None]) -> Access:

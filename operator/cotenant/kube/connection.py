@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cotenant.api.kubeconfig import Access
+from cotenant.api.parsing.kubeconfig import Access
 from cotenant.api.proxy_environment import proxy_from_environment
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from cotenant.api.errors import InvalidField, quoted, shortened
-from cotenant.api.kubeconfig import Access, Context
 from cotenant.api.objects import Object
+from cotenant.api.parsing.kubeconfig import Access, Context
 
 UNATTENDED_SECONDS = 120  # At a terminal, a person may take any time to log in.
 MAX_ANSWER_BYTES = 1 << 20

@@ -8,8 +8,8 @@ from pathlib import Path
 import yaml
 
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.kubeconfig import Access, Context, named_entries, parse_kubeconfig, select_context
 from cotenant.api.objects import Object
+from cotenant.api.parsing.kubeconfig import Access, Context, named_entries, parse_kubeconfig, select_context
 from cotenant.kube.auth_provider import with_provider_token
 from cotenant.kube.exec_plugin import with_exec_credentials
 

@@ -7,7 +7,7 @@ import json
 import time
 from dataclasses import dataclass, field
 
-from cotenant.api.kubeconfig import Access
+from cotenant.api.parsing.kubeconfig import Access
 from cotenant.kube import resources
 from cotenant.kube.client import Client
 from cotenant.kube.errors import NotFound

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.keys import CLUSTER_ID
-from cotenant.api.kubeconfig import Access, Context
 from cotenant.api.objects import Object, annotations_of, labels_of
+from cotenant.api.parsing.kubeconfig import Access, Context
 from cotenant.api.wording import some
 from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError, NotFound

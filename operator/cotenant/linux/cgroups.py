@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from cotenant.api import cgroup_files as files
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.layout import CRUN_SUBGROUP, Layout
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")

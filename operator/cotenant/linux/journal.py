@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from cotenant.api.journal import VERSION, VERSION_WITH_BACKENDS, ContainerChanges, Handover, Record
+from cotenant.api.node.journal import VERSION, VERSION_WITH_BACKENDS, ContainerChanges, Handover, Record
 
 log = logging.getLogger(__name__)
 

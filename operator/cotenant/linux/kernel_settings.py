@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cotenant.api import kernel_settings as kernel
+from cotenant.api.node import kernel_settings as kernel
 from cotenant.linux.cgroups import read, write
 
 _FILES = {

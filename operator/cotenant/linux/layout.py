@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from cotenant.api.cgroup_files import KUBEPODS, TIERS
+from cotenant.api.node.cgroup_files import KUBEPODS, TIERS
 
 MAX_ROOT_DEPTH = 4
 CRUN_SUBGROUP = "container"  # systemd owns a scope's files, so crun runs the tasks one level down.

@@ -5,7 +5,7 @@ import errno
 import os
 import re
 
-from cotenant.api import cgroup_files as files
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.cgroups import Cgroups, size
 
 RECLAIM = "memory.reclaim"

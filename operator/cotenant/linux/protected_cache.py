@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cotenant.api import cgroup_files as files
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.procfs import Procfs
 from cotenant.linux.usage import CgroupUsage

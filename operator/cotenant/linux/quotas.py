@@ -1,6 +1,6 @@
 """The text of a CPU quota, which has a period on cgroup v2 and none on v1."""
 
-from cotenant.api import cgroup_files as files
+from cotenant.api.node import cgroup_files as files
 
 
 def quota_us(text: str) -> int | None:

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from cotenant.api.id_list import parse_id_list
 from cotenant.api.lending_annotations import HIGHEST_CPU
-from cotenant.api.topology import Cpu
+from cotenant.api.node.id_list import parse_id_list
+from cotenant.api.node.topology import Cpu
 from cotenant.linux.cgroups import read
 
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from prometheus_client import Counter
 
-from cotenant.api.eviction import (
+from cotenant.api.models.eviction import (
     MAX_REQUEST_AGE_SECONDS,
     Candidate,
     EvictionAnswer,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from cotenant.api.eviction import EvictionRequest
+from cotenant.api.models.eviction import EvictionRequest
 from cotenant.api.objects import Object
 from cotenant.kube.client import Client
 from cotenant.kube.errors import NotFound

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from cotenant.api.conditions import timestamp
 from cotenant.api.errors import shortened
-from cotenant.api.eviction import (
+from cotenant.api.models.eviction import (
     MAX_MESSAGE_CHARS,
     Candidate,
     EvictionAnswer,

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cotenant.api import cgroup_files as files
 from cotenant.api.memory_policy import MemoryPolicy
+from cotenant.api.node import cgroup_files as files
 from cotenant.nri.wire import CONTAINER_RUNNING, CONTAINER_STOPPED, messages
 
 Resources = Mapping[str, str]

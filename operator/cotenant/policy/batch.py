@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from cotenant.api import keys
 from cotenant.api.batch_spec import BatchFigures, BatchSpec, ContainerKind
-from cotenant.api.cgroup_files import CFS_PERIOD_US
+from cotenant.api.node.cgroup_files import CFS_PERIOD_US
 from cotenant.api.quantity import parse_amounts
 from cotenant.policy.requests import pod_totals
 

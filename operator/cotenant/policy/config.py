@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from cotenant.api.conform import MAX_PROBLEMS, Conformed, Problem, conform, join_path, nearest
-from cotenant.api.documents import InvalidDocument, parse_document
 from cotenant.api.errors import printable, quoted
+from cotenant.api.models.selector import InvalidSelector, Selector, parse_selector
+from cotenant.api.models.selector_index import SelectorIndex, places_in
 from cotenant.api.objects import Object, overlay
-from cotenant.api.selector import InvalidSelector, Selector, parse_selector
-from cotenant.api.selector_index import SelectorIndex, places_in
+from cotenant.api.parsing.documents import InvalidDocument, parse_document
+from cotenant.api.parsing.validation import MAX_PROBLEMS, Conformed, Problem, conform, join_path, nearest
 from cotenant.policy.config_keys import CONFIG_KEYS, ConfigKey
 
 # Each entry inherits the cluster's settings, and each node gets a copy. Every field there is makes about 200.

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 
-from cotenant.api.conform import MAX_PROBLEMS, Problem
 from cotenant.api.objects import overlay
+from cotenant.api.parsing.validation import MAX_PROBLEMS, Problem
 from cotenant.policy import config_effects as effects
 from cotenant.policy.config import Entry, Finding, KeyConfig, cluster_part, entry_part
 from cotenant.policy.config_keys import COLOCATION, CONFIG_KEYS, THRESHOLD, ConfigKey

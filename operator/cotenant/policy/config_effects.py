@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from cotenant.api.conform import Problem
 from cotenant.api.errors import quoted
-from cotenant.api.eviction import EvictionKind
+from cotenant.api.models.eviction import EvictionKind
 from cotenant.api.objects import Object
+from cotenant.api.parsing.validation import Problem
 from cotenant.api.quantity import parse_quantity
 from cotenant.policy.config_keys import COLOCATION, HOST_APPLICATIONS, RESOURCE_QOS, SYSTEM, THRESHOLD
 from cotenant.policy.eviction_rules import is_configured

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from cotenant.api import config
+from cotenant.api.models import config
+from cotenant.api.models.schema import Model
 from cotenant.api.objects import Object
-from cotenant.api.schema import Model
 
 
 @dataclass(frozen=True)

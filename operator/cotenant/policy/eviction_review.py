@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
 
-from cotenant.api.eviction import (
+from cotenant.api.models.eviction import (
     MAX_REQUEST_AGE_SECONDS,
     MEMORY_KINDS,
     Candidate,

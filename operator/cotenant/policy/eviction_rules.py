@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cotenant.api import keys
-from cotenant.api.documents import InvalidDocument, parse_json
-from cotenant.api.eviction import MEMORY_KINDS, EvictionKind
+from cotenant.api.models.eviction import MEMORY_KINDS, EvictionKind
+from cotenant.api.parsing.documents import InvalidDocument, parse_json
 from cotenant.policy.qos import KubeClass, QoS, declared_qos, priority_value
 
 DEFAULT_MEMORY_THRESHOLD_PERCENT = 70

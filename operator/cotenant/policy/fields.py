@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import Any
 
-from cotenant.api.conform import join_path
 from cotenant.api.objects import Object
+from cotenant.api.parsing.validation import join_path
 
 Path = tuple[str, ...]
 Fields = dict[Path, Any]

@@ -7,7 +7,7 @@ names take their place, and they must be there before the sandbox is, because NR
 from collections.abc import Collection
 
 from cotenant.api.batch_spec import BatchSpec
-from cotenant.api.cgroup_files import CFS_PERIOD_US
+from cotenant.api.node.cgroup_files import CFS_PERIOD_US
 from cotenant.policy.batch import cfs_quota_us, guest_figures
 
 SANDBOX_CPU_PERIOD = "io.kubernetes.cri.sandbox-cpu-period"

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from cotenant.api import keys, offer_note
 from cotenant.api.amount import Amount, parse_amount
-from cotenant.api.documents import InvalidDocument, parse_json
 from cotenant.api.objects import Object
 from cotenant.api.offer_note import lent_amounts, read_note
+from cotenant.api.parsing.documents import InvalidDocument, parse_json
 from cotenant.api.protobuf import Schema, message_classes
 from cotenant.api.quantity import InvalidQuantity
 from cotenant.policy import lending_settings

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from cotenant.api.eviction import EvictionKind
+from cotenant.api.models.eviction import EvictionKind
 from cotenant.policy.eviction_rules import Marks, is_configured, marks_of
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, get_args
 
-from cotenant.api import keys, nodemetric
+from cotenant.api import keys
 from cotenant.api.amount import Amount
-from cotenant.api.config import ColocationStrategy
 from cotenant.api.duration import format_duration, parse_duration
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.lending_annotations import parse_reservation, parse_third_party_batch, read_node_annotation
+from cotenant.api.models import nodemetric
+from cotenant.api.models.config import ColocationStrategy
 from cotenant.api.objects import Object, overlay
 from cotenant.policy.config import KeyConfig
 

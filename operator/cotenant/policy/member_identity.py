@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterable
 
 from cotenant.api.keys import CLUSTER_ID
-from cotenant.api.kubeconfig import Access
 from cotenant.api.objects import Object, annotations_of
+from cotenant.api.parsing.kubeconfig import Access
 
 # Two observers hear of a Node's removal at different moments. They still have the others in common.
 SAMPLED_NODES = 3

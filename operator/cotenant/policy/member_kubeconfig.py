@@ -3,8 +3,8 @@
 import base64
 
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.kubeconfig import Access, parse_kubeconfig, select_context
 from cotenant.api.objects import Object
+from cotenant.api.parsing.kubeconfig import Access, parse_kubeconfig, select_context
 
 MAX_KUBECONFIG_BYTES = 256 << 10
 

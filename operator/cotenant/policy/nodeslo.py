@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from cotenant.api import keys
-from cotenant.api.conform import conform
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.nodeslo import SystemStrategy
+from cotenant.api.models.nodeslo import SystemStrategy
+from cotenant.api.models.resource_qos import NetworkQoS
 from cotenant.api.objects import Object, annotations_of, labels_of, overlay
-from cotenant.api.resource_qos import NetworkQoS
+from cotenant.api.parsing.validation import conform
 from cotenant.policy.config import Entry, KeyConfig, pair_problems
 from cotenant.policy.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, RESOURCE_QOS, SYSTEM, ConfigKey
 from cotenant.policy.fields import Fields, Path, flatten, nest

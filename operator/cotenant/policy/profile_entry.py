@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from cotenant.api import keys
+from cotenant.api.models.selector import Requirement
 from cotenant.api.objects import Object
-from cotenant.api.selector import Requirement
 from cotenant.policy.profiles import Profile
 
 ROUTE = "/apply-profiles"

@@ -13,10 +13,10 @@ import msgspec
 
 from cotenant.api import keys
 from cotenant.api.errors import InvalidField, quoted
+from cotenant.api.models.selector import InvalidSelector, Selector, parse_selector
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.profile_record import PROFILE_RECORD, ProfileRecord, record_of
 from cotenant.api.quantity import InvalidQuantity
-from cotenant.api.selector import InvalidSelector, Selector, parse_selector
 from cotenant.policy.admission import Prepared, has_room_for, is_mirror
 from cotenant.policy.qos import kube_class
 from cotenant.policy.strategic_merge import InvalidPatch, patched_pod

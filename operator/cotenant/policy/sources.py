@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cotenant.api import keys
 from cotenant.api.errors import quoted
-from cotenant.api.explanation import Setting, Source
+from cotenant.api.node.explanation import Setting, Source
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.policy.config import KeyConfig
 from cotenant.policy.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, SYSTEM, ConfigKey

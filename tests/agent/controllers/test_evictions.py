@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from cotenant.api.eviction import EvictionKind, EvictionRequest
+from cotenant.api.models.eviction import EvictionKind, EvictionRequest
 from tests.support import objects
 from tests.support.agents import batch_pod, service_pod
 from tests.support.busy_node import GIB

@@ -1,7 +1,7 @@
 import pytest
 from prometheus_client import REGISTRY
 
-from cotenant.api.nodemetric import NodeMetricStatus
+from cotenant.api.models.nodemetric import NodeMetricStatus
 from cotenant.policy.node.report import read_collect_policy
 from tests.support.agents import batch_pod, service_pod
 from tests.support.busy_node import GIB

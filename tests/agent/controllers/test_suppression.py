@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from prometheus_client import REGISTRY
 
-from cotenant.api.journal import FileChange
+from cotenant.api.node.journal import FileChange
 from tests.support.agents import batch_pod, service_pod
 from tests.support.busy_node import paired_cpus
 from tests.support.rig import ALL

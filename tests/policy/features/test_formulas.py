@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotenant.api.amount import Amount
-from cotenant.api.topology import Cpu
+from cotenant.api.node.topology import Cpu
 from cotenant.policy.features import cpu_burst as burst
 from cotenant.policy.features import cpu_suppression as suppression
 from cotenant.policy.features import memory_backstop as backstop

@@ -11,7 +11,7 @@ from cotenant.agent.controller import Controller, Tick
 from cotenant.agent.inventory import Pod
 from cotenant.agent.sampler import Rate
 from cotenant.agent.writing.writer import Change
-from cotenant.api import cgroup_files as files
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.cgroups import in_safe_order, read
 from cotenant.linux.quotas import quota_us, with_quota
 from cotenant.linux.usage import CgroupUsage

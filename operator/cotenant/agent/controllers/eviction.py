@@ -11,7 +11,7 @@ import prometheus_client
 
 from cotenant.agent.controller import Controller, Tick
 from cotenant.api.conditions import timestamp
-from cotenant.api.eviction import MEMORY_KINDS, EvictionKind
+from cotenant.api.models.eviction import MEMORY_KINDS, EvictionKind
 from cotenant.api.objects import Object
 from cotenant.policy.features.eviction import EVICTION, Turns, demands
 from cotenant.policy.node.facts import PodFacts

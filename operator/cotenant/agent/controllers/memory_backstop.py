@@ -12,8 +12,8 @@ from cotenant.agent.controller import Controller, Snapshot, Tick
 from cotenant.agent.controllers.eviction import Departures
 from cotenant.agent.inventory import Pod
 from cotenant.agent.writing.writer import Change
-from cotenant.api import cgroup_files as files
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.cgroups import size
 from cotenant.linux.memory import Memory
 from cotenant.linux.protected_cache import ProtectedCache

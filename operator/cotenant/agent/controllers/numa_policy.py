@@ -8,8 +8,8 @@ from cotenant.agent.controller import Controller, InvalidAnnotation, Tick
 from cotenant.agent.inventory import PodContainer
 from cotenant.agent.targets import Planned
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.explanation import Setting, State, compared
 from cotenant.api.memory_policy import MemoryPolicy, parse_policy, policy_for
+from cotenant.api.node.explanation import Setting, State, compared
 from cotenant.linux import runc_wrapper
 from cotenant.nri.model import Adjustment, Sandbox
 from cotenant.policy.features import numa_policy

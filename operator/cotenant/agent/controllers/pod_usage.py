@@ -7,8 +7,8 @@ from prometheus_client import Counter
 
 from cotenant.agent.controller import Controller, NodeCpus, Tick
 from cotenant.agent.sampler import STALE_SECONDS, Sampler
-from cotenant.api import cgroup_files as files
 from cotenant.api.conditions import timestamp
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.cpu_manager import CpuManager
 from cotenant.linux.topology import Topology, cpu_ids
 from cotenant.linux.usage import stalls_us

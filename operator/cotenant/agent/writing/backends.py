@@ -6,9 +6,9 @@ from typing import Protocol
 
 from cotenant.agent.host import Host
 from cotenant.agent.writing.writer import Store, refusal
-from cotenant.api import kernel_settings as kernel
-from cotenant.api.journal import SYSTEM
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node import kernel_settings as kernel
+from cotenant.api.node.journal import SYSTEM
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.kernel_settings import KernelSettings
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from cotenant.agent.inventory import Pod, PodContainer
 from cotenant.agent.writing.enforcer import Target
-from cotenant.api import cgroup_files as files
-from cotenant.api.journal import Record, RuntimeChange
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.journal import Record, RuntimeChange
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal
 from cotenant.nri import plugin

@@ -8,9 +8,9 @@ import logging
 import math
 from pathlib import Path
 
-from cotenant.api import cgroup_files as files
-from cotenant.api.journal import FileChange
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.journal import FileChange
 from cotenant.linux import systemd
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.journal import Journal

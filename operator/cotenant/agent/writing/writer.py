@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import NamedTuple, Protocol
 
 from cotenant.agent import metrics
-from cotenant.api.journal import OVERLAY, WHOLE_NODE, FileChange
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node.journal import OVERLAY, WHOLE_NODE, FileChange
 from cotenant.linux.journal import Journal
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
-from cotenant.api import colocation_profile, membercluster, nodemetric, nodeslo
+from cotenant.api.models import colocation_profile, membercluster, nodemetric, nodeslo
 from cotenant.api.objects import Object
 from cotenant.api.wording import age, some
 from cotenant.inspection.doctor.problem import Problem, Severity

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from cotenant.api import keys
-from cotenant.api.documents import InvalidDocument, parse_json
 from cotenant.api.objects import Object, annotations_of, labels_of
+from cotenant.api.parsing.documents import InvalidDocument, parse_json
 from cotenant.api.wording import counted
 from cotenant.inspection import rollout
 from cotenant.inspection.lending import measured_in, offered, settings_of

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from cotenant.api import cgroup_files as files
 from cotenant.api import keys
 from cotenant.api.batch_spec import BatchFigures, BatchSpec
-from cotenant.api.explanation import Source
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.explanation import Source
 from cotenant.policy.batch import SMALLEST_QUOTA_US, cfs_quota_us, overhead_figures, pod_figures, shares_of
 from cotenant.policy.features.cpu_suppression import CPU_SUPPRESSION, POLICY_FIELD
 from cotenant.policy.node.facts import MOST_BYTES, PodFacts

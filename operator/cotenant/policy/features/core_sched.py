@@ -4,11 +4,11 @@ import errno
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cotenant.api import cgroup_files as files
 from cotenant.api import keys
 from cotenant.api.errors import quoted
-from cotenant.api.explanation import Source
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.explanation import Source
 from cotenant.api.objects import Object
 from cotenant.policy.node.classes import CLASS_FIELDS, class_field, enabled_blocks, settings_class
 from cotenant.policy.node.facts import PodFacts

@@ -7,14 +7,14 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, Self
 
-from cotenant.api import cgroup_files as files
 from cotenant.api import keys
-from cotenant.api.conform import conform
-from cotenant.api.documents import InvalidDocument, parse_json
-from cotenant.api.explanation import Source
-from cotenant.api.journal import OVERLAY
-from cotenant.api.nodeslo import CPUBurstStrategy
+from cotenant.api.models.nodeslo import CPUBurstStrategy
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.explanation import Source
+from cotenant.api.node.journal import OVERLAY
 from cotenant.api.objects import Object
+from cotenant.api.parsing.documents import InvalidDocument, parse_json
+from cotenant.api.parsing.validation import conform
 from cotenant.policy import config_keys
 from cotenant.policy.batch import cfs_quota_us
 from cotenant.policy.features.batch_limits import LARGEST_QUOTA_US, cpu_max, is_normalized

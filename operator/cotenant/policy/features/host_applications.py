@@ -3,8 +3,8 @@
 import posixpath
 from collections.abc import Sequence
 
-from cotenant.api import cgroup_files as files
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node import cgroup_files as files
 from cotenant.api.objects import Object
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.feature import Feature, Node, Status, some_names

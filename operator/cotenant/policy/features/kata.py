@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cotenant.api.errors import quoted
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
 from cotenant.policy.features.batch_limits import is_batch
 from cotenant.policy.kata import sandbox_annotations
 from cotenant.policy.node.facts import PodFacts

@@ -6,9 +6,9 @@ They lie on the pods and not on their tier, which also holds services that have 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cotenant.api import cgroup_files as files
-from cotenant.api.eviction import EvictionKind
-from cotenant.api.journal import OVERLAY
+from cotenant.api.models.eviction import EvictionKind
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.journal import OVERLAY
 from cotenant.policy.features.eviction import EVICTION
 from cotenant.policy.features.eviction.demands import may_take, working_kinds
 from cotenant.policy.node.facts import PodFacts

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from cotenant.api.errors import InvalidField
-from cotenant.api.explanation import Source
-from cotenant.api.id_list import format_id_list, parse_id_list
 from cotenant.api.memory_policy import HIGHEST_NODE, Flag, MemoryPolicy, Mode, parse_policy
+from cotenant.api.node.explanation import Source
+from cotenant.api.node.id_list import format_id_list, parse_id_list
 from cotenant.policy.node.facts import PodFacts, RuntimeConnection
 from cotenant.policy.node.feature import Feature, File, Node, Owner, Reason, Status, Want
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cotenant.api import keys
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
 from cotenant.policy.node.feature import Feature, some_names
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from cotenant.api.explanation import Source
 from cotenant.api.ignored_annotations import IGNORED_ANNOTATIONS
+from cotenant.api.node.explanation import Source
 from cotenant.api.objects import Object
 from cotenant.policy.features.core_sched import is_chosen
 from cotenant.policy.node.classes import enabled_blocks

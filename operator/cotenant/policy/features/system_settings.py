@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cotenant.api import kernel_settings as kernel
-from cotenant.api.explanation import Source
-from cotenant.api.journal import SYSTEM
+from cotenant.api.node import kernel_settings as kernel
+from cotenant.api.node.explanation import Source
+from cotenant.api.node.journal import SYSTEM
 from cotenant.api.objects import Object
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.feature import (

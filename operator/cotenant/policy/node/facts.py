@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Self
 
-from cotenant.api import cgroup_files as files
 from cotenant.api.amount import Amount
 from cotenant.api.batch_spec import BatchSpec, ContainerKind
-from cotenant.api.eviction import DEFAULT_KINDS
-from cotenant.api.nodeslo_status import KernelStatus
+from cotenant.api.models.eviction import DEFAULT_KINDS
+from cotenant.api.models.nodeslo_status import KernelStatus
+from cotenant.api.node import cgroup_files as files
 from cotenant.api.objects import Object
 from cotenant.policy.qos import KubeClass, QoS
 

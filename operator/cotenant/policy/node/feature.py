@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
-from cotenant.api.conform import conform
 from cotenant.api.errors import quoted
-from cotenant.api.explanation import Setting, Source
-from cotenant.api.journal import FILES
-from cotenant.api.nodeslo import NodeSLOSpec
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo import NodeSLOSpec
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node.explanation import Setting, Source
+from cotenant.api.node.journal import FILES
 from cotenant.api.objects import Object
+from cotenant.api.parsing.validation import conform
 from cotenant.policy.fields import flatten
 from cotenant.policy.kata import is_kata_handler
 from cotenant.policy.node.facts import (

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cotenant.api import nodemetric
 from cotenant.api.amount import Amount
 from cotenant.api.duration import parse_duration
+from cotenant.api.models import nodemetric
 from cotenant.api.objects import Object
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.history import Averages, Series, percentiles

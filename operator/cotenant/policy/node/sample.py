@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cotenant.api import cgroup_files as files
 from cotenant.api.amount import Amount
+from cotenant.api.node import cgroup_files as files
 from cotenant.policy.qos import QoS
 
 

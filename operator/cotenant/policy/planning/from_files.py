@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from cotenant.api import cgroup_files as files
 from cotenant.api import keys
-from cotenant.api.conform import conform
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.explanation import Setting
 from cotenant.api.ignored_annotations import ignored_message
-from cotenant.api.journal import OVERLAY
-from cotenant.api.manifests import Manifest
 from cotenant.api.memory_policy import parse_policy
-from cotenant.api.nodemetric import NodeMetricSpec, NodeMetricStatus
+from cotenant.api.models.nodemetric import NodeMetricSpec, NodeMetricStatus
+from cotenant.api.models.schema import Model
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.explanation import Setting
+from cotenant.api.node.journal import OVERLAY
 from cotenant.api.objects import Object
+from cotenant.api.parsing.manifest_types import check_shape
+from cotenant.api.parsing.manifests import Manifest
+from cotenant.api.parsing.resource_lists import check_amounts
+from cotenant.api.parsing.validation import conform
 from cotenant.api.quantity import InvalidQuantity
-from cotenant.api.resource_lists import check_amounts
-from cotenant.api.schema import Model
-from cotenant.api.shapes import check_shape
 from cotenant.policy import nodeslo
 from cotenant.policy.admission import CONTAINER_LISTS, prepare_pod
 from cotenant.policy.capacity import Capacity, capacity_of

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from cotenant.api import cgroup_files as files
-from cotenant.api.explanation import Setting
-from cotenant.api.journal import FILES, OVERLAY
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.explanation import Setting
+from cotenant.api.node.journal import FILES, OVERLAY
 from cotenant.policy.features import FEATURES
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.feature import NODE, POD, Feature, File, Node, Notice, Owner, Reason, Want

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from cotenant.api.amount import Amount, parse_amount
-from cotenant.api.eviction import EvictionKind
+from cotenant.api.models.eviction import EvictionKind
 from cotenant.api.objects import Object
 from cotenant.policy.capacity import Sum
 from cotenant.policy.features.cpu_suppression import (

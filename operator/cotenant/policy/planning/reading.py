@@ -13,14 +13,14 @@ from cotenant.api import keys
 from cotenant.api.amount import parse_amount
 from cotenant.api.batch_spec import BATCH_SPEC, BatchSpec, ContainerKind
 from cotenant.api.errors import InvalidField
-from cotenant.api.id_list import parse_id_list
 from cotenant.api.ignored_annotations import ignored_keys
 from cotenant.api.lending_annotations import HIGHEST_CPU, Reservation, parse_reservation, read_node_annotation
 from cotenant.api.memory_policy import MAX_POLICY_CHARS, is_policy_key, policy_key
+from cotenant.api.models.schema import Model
+from cotenant.api.node.id_list import parse_id_list
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.offer_note import offered
 from cotenant.api.quantity import stored_quantity
-from cotenant.api.schema import Model
 from cotenant.policy.batch import batch_requests
 from cotenant.policy.features import FEATURES
 from cotenant.policy.kata import SANDBOX_KEYS

@@ -5,8 +5,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from cotenant.api.journal import FILES
-from cotenant.api.nodeslo_status import FeatureStatus, Verdict
+from cotenant.api.models.nodeslo_status import FeatureStatus, Verdict
+from cotenant.api.node.journal import FILES
 from cotenant.api.objects import Object
 from cotenant.policy.features import FEATURES
 from cotenant.policy.node.facts import PodFacts, RuntimeConnection

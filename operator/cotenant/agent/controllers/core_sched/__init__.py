@@ -10,7 +10,7 @@ from cotenant.agent.controller import Controller, Tick
 from cotenant.agent.controllers.core_sched.cookies import Cookies
 from cotenant.agent.inventory import Pod
 from cotenant.agent.targets import Planned
-from cotenant.api.explanation import Setting, State, compared
+from cotenant.api.node.explanation import Setting, State, compared
 from cotenant.policy.features.core_sched import CORE_SCHED, GROUP, group_of
 from cotenant.policy.node.feature import Node
 

@@ -8,8 +8,8 @@ from prometheus_client import Gauge
 from cotenant.agent.controller import Controller, NodeCpus, Tick
 from cotenant.agent.controllers.cpu_suppression.tier_cpuset import TierCpuset
 from cotenant.agent.controllers.cpu_suppression.tier_quota import TierQuota
-from cotenant.api import cgroup_files as files
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.quotas import quota_us
 from cotenant.policy.features import cpu_suppression
 from cotenant.policy.features.batch_limits import BATCH_LIMITS

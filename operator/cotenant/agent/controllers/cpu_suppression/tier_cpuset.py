@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from cotenant.agent.controller import NodeCpus
 from cotenant.agent.writing.writer import Change, JournaledWriter
-from cotenant.api import cgroup_files as files
-from cotenant.api.id_list import format_id_list
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.id_list import format_id_list
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.cpu_manager import Checkpoint
 from cotenant.linux.topology import cpu_ids

@@ -1,7 +1,7 @@
 """The cfsQuota policy: one quota over all BE pods."""
 
 from cotenant.agent.writing.writer import Change, JournaledWriter
-from cotenant.api import cgroup_files as files
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.cgroups import Cgroups
 from cotenant.linux.quotas import quota_us, with_quota
 from cotenant.policy.features import cpu_suppression

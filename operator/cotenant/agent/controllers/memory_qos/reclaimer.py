@@ -9,7 +9,7 @@ from cotenant.agent import metrics
 from cotenant.agent.controller import Controller, Tick
 from cotenant.agent.controllers.memory_qos.stalls import PressureMeter
 from cotenant.agent.inventory import Pod
-from cotenant.api import cgroup_files as files
+from cotenant.api.node import cgroup_files as files
 from cotenant.linux.memory import Memory
 from cotenant.linux.procfs import Zones
 from cotenant.policy.features.memory_qos import MEMORY_QOS, reclaim

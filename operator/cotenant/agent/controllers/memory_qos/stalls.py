@@ -7,8 +7,8 @@ from prometheus_client import Counter
 
 from cotenant.agent.controller import Controller, Tick
 from cotenant.agent.targets import Planned
-from cotenant.api import cgroup_files as files
-from cotenant.api.explanation import Setting, State
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.explanation import Setting, State
 from cotenant.linux.layout import outer_cgroup
 from cotenant.linux.memory import Memory
 from cotenant.policy.features.memory_qos import MEMORY_QOS

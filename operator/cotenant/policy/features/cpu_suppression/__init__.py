@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from cotenant.api import cgroup_files as files
-from cotenant.api.journal import OVERLAY
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.journal import OVERLAY
 from cotenant.api.objects import Object
 from cotenant.policy import config_keys
 from cotenant.policy.batch import cfs_quota_us

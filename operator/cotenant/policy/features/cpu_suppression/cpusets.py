@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import cycle, pairwise
 
-from cotenant.api.topology import Cpu
+from cotenant.api.node.topology import Cpu
 from cotenant.policy.features.cpu_suppression import GROWTH_PERCENT, settled_millicores
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.qos import QoS, declared_qos

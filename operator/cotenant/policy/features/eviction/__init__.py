@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from cotenant.api import keys
-from cotenant.api.eviction import MEMORY_KINDS, EvictionKind
+from cotenant.api.models.eviction import MEMORY_KINDS, EvictionKind
 from cotenant.api.objects import Object
 from cotenant.policy import config_keys, eviction_rules
 from cotenant.policy.eviction_rules import is_configured

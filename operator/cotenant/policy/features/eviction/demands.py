@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from cotenant.api import keys
 from cotenant.api.amount import Amount
-from cotenant.api.eviction import MAX_CANDIDATES, MEMORY_KINDS, EvictionKind
+from cotenant.api.models.eviction import MAX_CANDIDATES, MEMORY_KINDS, EvictionKind
 from cotenant.policy.eviction_rules import is_configured, marks_of, marks_stem, why_spared
 from cotenant.policy.features.cpu_suppression import not_held
 from cotenant.policy.node.facts import NodeFacts, PodFacts

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from cotenant.api import cgroup_files as files
 from cotenant.api import keys
 from cotenant.api.errors import quoted
-from cotenant.api.explanation import Source
-from cotenant.api.nodeslo_status import Verdict
+from cotenant.api.models.nodeslo_status import Verdict
+from cotenant.api.node import cgroup_files as files
+from cotenant.api.node.explanation import Source
 from cotenant.api.objects import Object
 from cotenant.policy.features.memory_qos import values
 from cotenant.policy.features.memory_qos.reclaim import STALL_SECONDS

@@ -6,11 +6,11 @@ from functools import lru_cache
 from typing import Any
 
 from cotenant.api import keys
-from cotenant.api.conform import conform
-from cotenant.api.documents import InvalidDocument, parse_json
+from cotenant.api.models.resource_qos import MemoryQoS
+from cotenant.api.models.schema import known_values
 from cotenant.api.objects import Object
-from cotenant.api.resource_qos import MemoryQoS
-from cotenant.api.schema import known_values
+from cotenant.api.parsing.documents import InvalidDocument, parse_json
+from cotenant.api.parsing.validation import conform
 from cotenant.policy.node.classes import CLASS_FIELDS, enabled_blocks, settings_class
 from cotenant.policy.node.facts import MAX_KEPT_CHARS, PodFacts
 from cotenant.policy.node.feature import Node

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cotenant.api import cgroup_files as files
+from cotenant.api.node import cgroup_files as files
 from cotenant.policy.features.memory_qos.settings import MemorySettings
 from cotenant.policy.node.facts import MOST_BYTES, PodFacts
 from cotenant.policy.qos import QoS, declared_qos

@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from cotenant.api.eviction import EvictionAnswer, EvictionRequest
-from cotenant.api.nodeslo import GROUP
-from cotenant.api.objects import Object
-from cotenant.api.schema import (
+from cotenant.api.models.eviction import EvictionAnswer, EvictionRequest
+from cotenant.api.models.nodeslo import GROUP
+from cotenant.api.models.schema import (
     Column,
     Condition,
     Duration,
@@ -18,6 +17,7 @@ from cotenant.api.schema import (
     custom_resource_definition,
     list_keyed_by,
 )
+from cotenant.api.objects import Object
 
 Int32 = Annotated[int, Field(json_schema_extra={"format": "int32"})]
 MemoryCollectPolicy = Literal["usageWithHotPageCache", "usageWithoutPageCache", "usageWithPageCache"]

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from cotenant.api.document_rules import InvalidDocument, Merger, too_many
 from cotenant.api.errors import quoted
+from cotenant.api.models.schema import CONFIG_MINIMUM, KIND, KNOWN_VALUES, Model, schema_of
 from cotenant.api.objects import Object
+from cotenant.api.parsing.document_rules import InvalidDocument, Merger, too_many
 from cotenant.api.quantity import InvalidQuantity, parse_quantity
-from cotenant.api.schema import CONFIG_MINIMUM, KIND, KNOWN_VALUES, Model, schema_of
 
 MAX_PROBLEMS = 100  # Of errors, and of warnings, in one document.
 MAX_VALUES = 700_000  # More than a key of the ConfigMap can hold, with its aliases.

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, WithJsonSchema
 
+from cotenant.api.models.schema import Column, FreeForm, Model, custom_resource_definition
+from cotenant.api.models.selector import LabelSelector
 from cotenant.api.objects import Object
-from cotenant.api.schema import Column, FreeForm, Model, custom_resource_definition
-from cotenant.api.selector import LabelSelector
 
 GROUP = "config.koordinator.sh"
 

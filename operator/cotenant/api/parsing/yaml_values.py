@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import yaml
 
-from cotenant.api.document_rules import (
+from cotenant.api.errors import quoted
+from cotenant.api.objects import Object
+from cotenant.api.parsing.document_rules import (
     MAX_DEPTH,
     InvalidDocument,
     Merger,
@@ -18,8 +20,6 @@ from cotenant.api.document_rules import (
     too_deep,
     too_many,
 )
-from cotenant.api.errors import quoted
-from cotenant.api.objects import Object
 
 if TYPE_CHECKING:
     _SafeLoader = yaml.SafeLoader

@@ -2,10 +2,9 @@
 
 from pydantic import Field
 
-from cotenant.api.nodeslo_status import NodeSLOStatus
-from cotenant.api.objects import Object
-from cotenant.api.resource_qos import ResourceQoSStrategy
-from cotenant.api.schema import (
+from cotenant.api.models.nodeslo_status import NodeSLOStatus
+from cotenant.api.models.resource_qos import ResourceQoSStrategy
+from cotenant.api.models.schema import (
     CONFIG_MINIMUM,
     Column,
     FreeForm,
@@ -14,6 +13,7 @@ from cotenant.api.schema import (
     custom_resource_definition,
     known_values,
 )
+from cotenant.api.objects import Object
 
 GROUP = "slo.koordinator.sh"
 

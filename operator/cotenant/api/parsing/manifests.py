@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from cotenant.api.document_rules import too_many
-from cotenant.api.documents import InvalidDocument, parse_stream
 from cotenant.api.errors import quoted
 from cotenant.api.objects import Object
+from cotenant.api.parsing.document_rules import too_many
+from cotenant.api.parsing.documents import InvalidDocument, parse_stream
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_OBJECTS = 20_000

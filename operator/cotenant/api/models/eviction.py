@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from cotenant.api.schema import Model, Timestamp
+from cotenant.api.models.schema import Model, Timestamp
 
 MAX_CANDIDATES = 64
 MAX_MESSAGE_CHARS = 512

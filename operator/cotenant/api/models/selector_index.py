@@ -6,7 +6,7 @@ A set of selectors is an integer with one bit for each, so that one operation se
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from cotenant.api.selector import Selector
+from cotenant.api.models.selector import Selector
 
 _Label = str | tuple[str, str]  # A name with any value, or with this one.
 

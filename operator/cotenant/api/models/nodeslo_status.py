@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from cotenant.api.schema import Condition, Model, list_keyed_by
+from cotenant.api.models.schema import Condition, Model, list_keyed_by
 
 State = Literal["Enforced", "Emulated", "Unsupported", "Conflict"]
 Verdict = tuple[State, str, str | None]  # A feature's state, reason and message.

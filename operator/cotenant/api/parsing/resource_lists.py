@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.manifests import Manifest
 from cotenant.api.objects import Object
+from cotenant.api.parsing.manifests import Manifest
 from cotenant.api.quantity import InvalidQuantity, stored_quantity
 
 

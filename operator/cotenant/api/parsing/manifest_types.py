@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from cotenant.api.errors import InvalidField
-from cotenant.api.manifests import Manifest
+from cotenant.api.parsing.manifests import Manifest
 
 MAX_PODS = 2048
 MAX_CONTAINERS = 4096

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from cotenant.api.schema import Model, PercentOrQuantity, known_values
+from cotenant.api.models.schema import Model, PercentOrQuantity, known_values
 
 
 class CPUQoS(Model):

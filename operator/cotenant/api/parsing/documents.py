@@ -9,10 +9,17 @@ from typing import Any, NoReturn
 
 import yaml
 
-from cotenant.api.document_rules import MAX_DEPTH, Merger, check_scalar, not_finite, too_deep, too_many
-from cotenant.api.document_rules import InvalidDocument as InvalidDocument
 from cotenant.api.errors import quoted, shortened
-from cotenant.api.yaml_values import Builder
+from cotenant.api.parsing.document_rules import (
+    MAX_DEPTH,
+    Merger,
+    check_scalar,
+    not_finite,
+    too_deep,
+    too_many,
+)
+from cotenant.api.parsing.document_rules import InvalidDocument as InvalidDocument
+from cotenant.api.parsing.yaml_values import Builder
 
 MAX_CHARS = 1024 * 1024  # All that a ConfigMap can hold.
 MAX_JSON_MARKS = 1_500_000  # One for every 11 bytes of the largest file.

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from cotenant.api.nodeslo import CPUBurstStrategy, HostApplication, SystemStrategy, ThresholdStrategy
-from cotenant.api.resource_qos import ResourceQoSStrategy
-from cotenant.api.schema import Duration, FreeForm, Model, known_values
-from cotenant.api.selector import LabelSelector
+from cotenant.api.models.nodeslo import CPUBurstStrategy, HostApplication, SystemStrategy, ThresholdStrategy
+from cotenant.api.models.resource_qos import ResourceQoSStrategy
+from cotenant.api.models.schema import Duration, FreeForm, Model, known_values
+from cotenant.api.models.selector import LabelSelector
 
 MAX_NODE_ENTRIES = 1000
 

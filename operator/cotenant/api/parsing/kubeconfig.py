@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from cotenant.api.documents import InvalidDocument, parse_document
 from cotenant.api.errors import InvalidField, quoted
-from cotenant.api.manifests import decode
 from cotenant.api.objects import Object
+from cotenant.api.parsing.documents import InvalidDocument, parse_document
+from cotenant.api.parsing.manifests import decode
 
 MAX_URL_CHARS = 512
 PROXY_REMEDY = (

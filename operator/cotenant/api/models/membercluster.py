@@ -2,8 +2,7 @@
 
 from pydantic import Field
 
-from cotenant.api.objects import Object
-from cotenant.api.schema import (
+from cotenant.api.models.schema import (
     Column,
     Condition,
     Model,
@@ -12,6 +11,7 @@ from cotenant.api.schema import (
     custom_resource_definition,
     list_keyed_by,
 )
+from cotenant.api.objects import Object
 
 
 class SecretKeyRef(Model):

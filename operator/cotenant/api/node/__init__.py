@@ -1,0 +1,1 @@
+"""The names and stored forms that the agent shares with the rest."""

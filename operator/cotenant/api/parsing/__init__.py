@@ -1,0 +1,1 @@
+"""Reading users' documents within limits, and checking them against a model."""
