@@ -5,7 +5,7 @@ import sys
 import kopf
 
 from cotenant.api.objects import annotations_of
-from cotenant.policy.admission import prepare_pod
+from cotenant.policy.admission.pods import prepare_pod
 from cotenant.sandbox.children import LOOPBACK
 
 

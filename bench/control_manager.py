@@ -19,7 +19,7 @@ from cotenant.api.conditions import timestamp
 from cotenant.api.models.nodemetric import DEFAULT_DURATIONS, DEFAULT_REPORT_SECONDS
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.resources import COLOCATION_PROFILES, MUTATING_WEBHOOKS, NODE_METRICS, NODE_SLOS
-from cotenant.policy.overrides import FIELD_MANAGER
+from cotenant.policy.config.overrides import FIELD_MANAGER
 
 # All that the manager's role lets it write, but Leases.
 WRITABLE = {

@@ -27,8 +27,8 @@ from cotenant.fleet.records import NODE_DECODER, POD_DECODER
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.kube.resources import CRDS
-from cotenant.policy.member_status import HEALTHY, Figures, next_status
-from cotenant.policy.summary import Ledger, Record
+from cotenant.policy.members.status import HEALTHY, Figures, next_status
+from cotenant.policy.members.summary import Ledger, Record
 from cotenant.sandbox.children import Children
 from cotenant.sandbox.control_plane import ControlPlane
 

@@ -13,8 +13,8 @@ from cotenant.api.models.nodemetric import NodeMetric
 from cotenant.api.models.nodeslo import NodeSLO
 from cotenant.api.models.schema import CONFIG_MINIMUM, KIND, KNOWN_VALUES, Model
 from cotenant.api.objects import Object
-from cotenant.policy import lending_settings
-from cotenant.policy.config_keys import COLOCATION, CONFIG_KEYS, ConfigKey
+from cotenant.policy.config.config_keys import COLOCATION, CONFIG_KEYS, ConfigKey
+from cotenant.policy.lending import settings
 
 KINDS = (NodeSLO, NodeMetric, ClusterColocationProfile, MemberCluster)
 HEAD = """\
@@ -49,7 +49,7 @@ class Page:
             f"| `{key.entries_field}` | list of [NodeEntry](#nodeentry) | Settings for some nodes. Each entry also "
             f"takes the fields {f'of `{key.cluster_field}`' if key.cluster_field else 'above'}, and {inherit}. |"
         )
-        defaults = lending_settings.DEFAULTS if key is COLOCATION else {}
+        defaults = settings.DEFAULTS if key is COLOCATION else {}
         self.lines += [f"## {key.name}\n", f"{feeds}\n", *_table(schema, definitions, defaults), entries, ""]
         if pairs := dict.fromkeys((pair.lower, pair.upper) for pair in key.pairs):
             self.lines += [*(f"- `{low}` must be below `{high}`." for low, high in pairs), ""]

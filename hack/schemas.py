@@ -9,7 +9,7 @@ from cotenant.api.models.schema import CONFIG_MINIMUM, HINT, KIND, KNOWN_VALUES
 from cotenant.api.objects import Object
 from cotenant.api.parsing.validation import DURATION
 from cotenant.api.quantity import QUANTITY_PATTERN
-from cotenant.policy.config_keys import CONFIG_KEYS, ConfigKey
+from cotenant.policy.config.config_keys import CONFIG_KEYS, ConfigKey
 
 _QUANTITY = {"type": "string", "pattern": f"^{QUANTITY_PATTERN}$"}
 _KINDS: dict[str, Object] = {

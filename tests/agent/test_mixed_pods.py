@@ -12,12 +12,12 @@ from cotenant.api.ignored_annotations import IGNORED_ANNOTATIONS
 from cotenant.api.node.cgroup_files import INITIAL, LIMITS
 from cotenant.cli.explain import app
 from cotenant.linux.cgroups import size
-from cotenant.policy.admission import prepare_pod
+from cotenant.policy.admission.pods import prepare_pod
+from cotenant.policy.admission.profiles import apply_profiles, read_profile
 from cotenant.policy.node.facts import TIER_OF_CLASS, AgentOptions, NodeFacts
 from cotenant.policy.node.feature import POD, Node, Owner, Settings
 from cotenant.policy.planning.planner import plan_pod
 from cotenant.policy.planning.reading import pod_facts, sandbox_facts
-from cotenant.policy.profiles import apply_profiles, read_profile
 from tests.support.agents import BATCH_LIMITS, GIB, batch_pod, service_pod
 
 BATCH = {"kubernetes.io/batch-cpu": "1000", "kubernetes.io/batch-memory": "256Mi"}

@@ -11,8 +11,8 @@ from cotenant.agent.writing.writer import refusal
 from cotenant.api.node.explanation import Source, State
 from cotenant.inspection.plan.enforcement import Predictor
 from cotenant.inspection.plan.fields import NodeChange
+from cotenant.policy.config.fields import flatten
 from cotenant.policy.features import FEATURES
-from cotenant.policy.fields import flatten
 from cotenant.policy.node.feature import APPLIED, NODE, POD, Feature, File, Reason, Want
 from tests.cli.explain_inputs import explained
 from tests.support.agents import service_pod

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from cotenant.api.models.selector import parse_selector
 from cotenant.api.models.selector_index import SelectorIndex, places_in
-from cotenant.policy.config import Entry, KeyConfig
+from cotenant.policy.config.config_map import Entry, KeyConfig
 
 KEYS, VALUES = st.sampled_from("abcde"), st.sampled_from(["x", "y", ""])
 REQUIREMENTS = st.fixed_dictionaries(

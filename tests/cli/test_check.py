@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from cotenant.inspection.config_files import read_config
-from cotenant.policy.admission_checks import check_config_map
-from cotenant.policy.config import check_config
-from cotenant.policy.config_keys import CONFIG_KEYS
+from cotenant.policy.admission.checks import check_config_map
+from cotenant.policy.config.config_keys import CONFIG_KEYS
+from cotenant.policy.config.config_map import check_config
 from tests.support import objects
 from tests.support.commands import as_seen, cotenant, on_terminal
 

@@ -9,7 +9,7 @@ import yaml
 
 from cotenant.api import keys
 from cotenant.inspection.config_files import read_config
-from cotenant.policy.config_keys import CONFIG_KEYS
+from cotenant.policy.config.config_keys import CONFIG_KEYS
 from tests.docs.pages import BLOCKS, PAGES, ROOT, Block
 from tests.support import objects
 from tests.support.cluster import Refused

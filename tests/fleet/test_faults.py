@@ -4,7 +4,7 @@ members keep updating. Faults that can run side by side do, each on a member of 
 import time
 from itertools import pairwise
 
-from cotenant.policy.member_overview import overview
+from cotenant.policy.members.overview import overview
 from tests.fleet.churn import Churn, tick_of
 from tests.fleet.members import join, status_of, wait_for
 from tests.support import objects

@@ -10,7 +10,7 @@ from cotenant.fleet.informers import MemberInformers
 from cotenant.fleet.member import Member
 from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
-from cotenant.policy import member_status
+from cotenant.policy.members import status
 from tests.fleet.members import join, wait_for
 
 
@@ -23,7 +23,7 @@ async def east(hub, member):
 
 
 async def test_a_secret_that_stays_away_ends_ready_and_the_use_of_its_credential(hub, east, monkeypatch):
-    monkeypatch.setattr(member_status, "HOLD_SECONDS", 1)
+    monkeypatch.setattr(status, "HOLD_SECONDS", 1)
     running = asyncio.create_task(east.run(0))
     try:
         await asyncio.to_thread(wait_for, hub, "east", Ready="True")

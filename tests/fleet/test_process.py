@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from cotenant.api.conditions import find_condition
-from cotenant.policy.member_overview import overview
+from cotenant.policy.members.overview import overview
 from tests.fleet.members import add_pod, join, put_secret, status_of, wait_for, wait_for_recount
 from tests.support import objects
 from tests.support.cluster import Refused

@@ -5,7 +5,7 @@ from itertools import count
 
 from cotenant.api.keys import FLEET_REPLICA
 from cotenant.kube.lease import RENEW_SECONDS
-from cotenant.policy.member_owner import owner
+from cotenant.policy.members.owner import owner
 from tests.fleet.members import join, status_of
 from tests.support.waiting import eventually
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cotenant.fleet.informers import MemberInformers
 from cotenant.kube import informer as informer_module
 from cotenant.kube.resources import NODES, PODS
-from cotenant.policy.summary import Ledger
+from cotenant.policy.members.summary import Ledger
 from tests.fleet.recount import by_value, recount
 from tests.fleet.simulated_member import SimulatedMember
 

@@ -3,7 +3,7 @@ import threading
 from unittest.mock import AsyncMock, Mock
 
 from cotenant.manager import config_source
-from cotenant.policy.last_good import config_in_force
+from cotenant.policy.config.last_good import config_in_force
 
 
 async def test_the_loop_that_renews_the_lease_runs_on_while_a_config_is_read(monkeypatch):

@@ -4,7 +4,7 @@ import asyncio
 
 from cotenant.api.keys import BATCH_CPU
 from cotenant.manager import lending_evictions, lending_queue
-from cotenant.policy.lending_queue import WaitingPod, Want
+from cotenant.policy.lending.queue import WaitingPod, Want
 
 WANT = Want(((BATCH_CPU, 1000),), frozenset())
 NEW, REFUSED = WaitingPod(WANT, refused=False), WaitingPod(WANT, refused=True)

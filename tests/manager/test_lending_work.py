@@ -8,9 +8,9 @@ from cotenant.kube import informer
 from cotenant.kube.client import Client
 from cotenant.kube.connection import Connection, load_connection
 from cotenant.manager.lending import Lending
-from cotenant.policy.capacity import Capacity, Withheld
 from cotenant.policy.eviction_review import RateLimit
-from cotenant.policy.node_offer import offer_of, status_patch
+from cotenant.policy.lending.capacity import Capacity, Withheld
+from cotenant.policy.lending.node_offer import offer_of, status_patch
 from tests.manager.test_lending import IDLE, NOTHING
 from tests.manager.test_lending_floor import COLOCATION, configure, floored, job, running, set_status
 from tests.support.lending import GIB, offer, report, sized_node, stamp, wait_for_offer, write_status

@@ -6,7 +6,7 @@ import pytest
 
 from cotenant.kube.queue import Stalled
 from cotenant.manager.nodemetrics import NodeMetricController
-from cotenant.policy.lending_settings import DEFAULT_SPEC
+from cotenant.policy.lending.settings import DEFAULT_SPEC
 
 
 async def test_a_field_that_an_outdated_crd_drops_is_named_and_retried_ever_more_rarely():

@@ -6,8 +6,8 @@ from cotenant.kube.errors import Conflict
 from cotenant.kube.events import Events
 from cotenant.manager.nodeslo_cache import NodeSLOCache
 from cotenant.manager.nodeslo_writer import NodeSLOWriter
-from cotenant.policy.last_good import config_in_force
-from cotenant.policy.nodeslo import node_facts, plan_nodeslo
+from cotenant.policy.config.last_good import config_in_force
+from cotenant.policy.config.nodeslo import node_facts, plan_nodeslo
 from tests.support import objects
 
 

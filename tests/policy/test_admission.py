@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.policy.admission import prepare_pod, refresh_pod
-from cotenant.policy.admission_checks import check_pod
+from cotenant.policy.admission.checks import check_pod
+from cotenant.policy.admission.pods import prepare_pod, refresh_pod
 from cotenant.webhook.patch import json_patch
 from tests.webhook import pods
 from tests.webhook.pods import CPU, MEMORY, OLD_CPU, POLICY, PRIORITY, QOS, batch_pod, container, pod, vm_size

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from cotenant.api import keys, offer_note
 from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY
-from cotenant.policy.capacity import capacity_of, is_current
-from cotenant.policy.config import check_config
-from cotenant.policy.lending_settings import lending_settings
-from cotenant.policy.node_offer import NO_OFFER, Offer, is_urgent
+from cotenant.policy.config.config_map import check_config
+from cotenant.policy.lending.capacity import capacity_of, is_current
+from cotenant.policy.lending.node_offer import NO_OFFER, Offer, is_urgent
+from cotenant.policy.lending.settings import lending_settings
 from tests.support import objects
 from tests.support.lending import GIB, sized_node, usage
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from cotenant.api.models.schema import schema_of
 from cotenant.api.parsing.validation import MAX_PROBLEMS
-from cotenant.policy.config import check_config
-from cotenant.policy.config_keys import CONFIG_KEYS
-from cotenant.policy.last_good import config_in_force
-from cotenant.policy.nodeslo import NodeFacts, plan_nodeslo
+from cotenant.policy.config.config_keys import CONFIG_KEYS
+from cotenant.policy.config.config_map import check_config
+from cotenant.policy.config.last_good import config_in_force
+from cotenant.policy.config.nodeslo import NodeFacts, plan_nodeslo
 
 THRESHOLD, QOS, BURST, SYSTEM, APPS, COLOCATION = CONFIG_KEYS
 POOL = {"nodeSelector": {"matchLabels": {"pool": "a"}}}

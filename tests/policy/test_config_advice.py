@@ -6,13 +6,13 @@ import pytest
 import yaml
 
 from cotenant.inspection.config_files import read_config
-from cotenant.policy.admission_checks import check_config_map
-from cotenant.policy.config import check_config
+from cotenant.policy.admission.checks import check_config_map
+from cotenant.policy.config.config_keys import CONFIG_KEYS
+from cotenant.policy.config.config_map import check_config
+from cotenant.policy.config.fields import nest
+from cotenant.policy.config.nodeslo import NodeFacts, plan_nodeslo
 from cotenant.policy.config_advice import advice
-from cotenant.policy.config_keys import CONFIG_KEYS
-from cotenant.policy.fields import nest
 from cotenant.policy.node.feature import Node, Settings
-from cotenant.policy.nodeslo import NodeFacts, plan_nodeslo
 from cotenant.policy.planning.status import node_status
 from tests.support import objects
 from tests.support.commands import cotenant

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cotenant.api import keys
 from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY, MID_CPU, MID_MEMORY
-from cotenant.policy.capacity import capacity_of
+from cotenant.policy.lending.capacity import capacity_of
 from tests.policy.test_capacity import config, stamp
 from tests.support import objects
 from tests.support.lending import GIB, usage

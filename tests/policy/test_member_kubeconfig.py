@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotenant.api.errors import InvalidField
-from cotenant.policy.member_kubeconfig import member_access
+from cotenant.policy.members.kubeconfig import member_access
 
 
 def kubeconfig(cluster=(), user=(), **top):

@@ -1,7 +1,7 @@
 import pytest
 
 from cotenant.api.conditions import timestamp
-from cotenant.policy.member_overview import overview
+from cotenant.policy.members.overview import overview
 
 NOW = 1_800_000_000
 

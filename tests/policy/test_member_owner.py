@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.policy.member_owner import Roster, owner
+from cotenant.policy.members.owner import Roster, owner
 
 NAMES = st.text("abc-", min_size=1, max_size=6)
 

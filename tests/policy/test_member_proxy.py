@@ -1,6 +1,6 @@
 import pytest
 
-from cotenant.policy.member_proxy import Proxy, choose_proxy
+from cotenant.policy.members.proxy import Proxy, choose_proxy
 
 HUBS, OLD, NEW = "http://hubs:3128", "http://old:3128", "http://me:hunter2@new:3128"
 

@@ -2,7 +2,7 @@ import pytest
 
 from cotenant.api.conditions import find_condition
 from cotenant.api.models.membercluster import MemberClusterStatus
-from cotenant.policy.member_status import (
+from cotenant.policy.members.status import (
     HEALTHY,
     SYNCING,
     Figures,
@@ -13,7 +13,7 @@ from cotenant.policy.member_status import (
     next_status,
     unwatched_status,
 )
-from cotenant.policy.summary import Ledger
+from cotenant.policy.members.summary import Ledger
 
 DOWN = Health(Reason.NOT_REACHABLE, "connection refused")
 REFUSED = Health(Reason.INVALID_KUBECONFIG, "exec")

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from cotenant.api import keys, offer_note
 from cotenant.api.keys import BATCH_CPU, BATCH_MEMORY, MID_CPU
 from cotenant.lifecycle.withdrawal import lending_withdrawn
-from cotenant.policy.capacity import Capacity, Sum, Term, Withheld
-from cotenant.policy.lending_agents import agent_pod
-from cotenant.policy.lending_queue import Floor, Want
-from cotenant.policy.node_offer import floor_of, is_urgent, offer_of, status_patch, with_floor
+from cotenant.policy.lending.agents import agent_pod
+from cotenant.policy.lending.capacity import Capacity, Sum, Term, Withheld
+from cotenant.policy.lending.node_offer import floor_of, is_urgent, offer_of, status_patch, with_floor
+from cotenant.policy.lending.queue import Floor, Want
 from cotenant.policy.planning.reading import node_facts
 from tests.support import objects
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotenant.api.models.selector import parse_selector
-from cotenant.policy.profile_entry import ENTRY, entry_patch
-from cotenant.policy.profiles import SKIP_TRANSLATION, apply_profiles, drawn, read_profile
-from cotenant.policy.strategic_merge import InvalidPatch, patched_pod
+from cotenant.policy.admission.profile_entry import ENTRY, entry_patch
+from cotenant.policy.admission.profiles import SKIP_TRANSLATION, apply_profiles, drawn, read_profile
+from cotenant.policy.admission.strategic_merge import InvalidPatch, patched_pod
 from tests.webhook.pods import CPU, MEMORY, container, pod
 
 CLASSES = {"koord-batch": {"value": 5000, "preemptionPolicy": "Never"}, "koord-free": {"value": 3000}}

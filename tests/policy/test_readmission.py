@@ -9,10 +9,16 @@ from cotenant.api import keys
 from cotenant.api.models.colocation_profile import ProfileSpec
 from cotenant.api.models.schema import schema_of
 from cotenant.api.profile_record import PROFILE_RECORD
-from cotenant.policy.admission import prepare_pod, refresh_pod
-from cotenant.policy.admission_checks import Verdict, check_pod
-from cotenant.policy.profiles import SKIP_TRANSLATION, apply_profiles, drawn, read_profile, selecting_pod
-from cotenant.policy.translation import with_late_containers_translated
+from cotenant.policy.admission.checks import Verdict, check_pod
+from cotenant.policy.admission.pods import prepare_pod, refresh_pod
+from cotenant.policy.admission.profiles import (
+    SKIP_TRANSLATION,
+    apply_profiles,
+    drawn,
+    read_profile,
+    selecting_pod,
+)
+from cotenant.policy.admission.translation import with_late_containers_translated
 from tests.webhook.pods import CPU, OLD_CPU, PRIORITY, QOS, container, pod
 
 CLASSES = {"batch": {"value": 5000}, "mid": {"value": 7000}, "prod": {"value": 9000}}

@@ -1,7 +1,7 @@
 import pytest
 
-from cotenant.policy import summary
-from cotenant.policy.summary import BoundPod, Ledger, Node, node_share, pod_share
+from cotenant.policy.members import summary
+from cotenant.policy.members.summary import BoundPod, Ledger, Node, node_share, pod_share
 
 
 def figures(*shares):

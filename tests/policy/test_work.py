@@ -9,10 +9,10 @@ from cotenant.api.parsing import validation, yaml_values
 from cotenant.api.parsing.documents import InvalidDocument, parse_document
 from cotenant.api.parsing.manifests import MAX_OBJECTS, parse_manifests
 from cotenant.inspection.config_files import read_config
-from cotenant.policy.admission_checks import check_config_map, check_pod
-from cotenant.policy.config import check_config
-from cotenant.policy.nodeslo import NodeFacts, plan_nodeslo
-from cotenant.policy.strategic_merge import InvalidPatch, patched_pod
+from cotenant.policy.admission.checks import check_config_map, check_pod
+from cotenant.policy.admission.strategic_merge import InvalidPatch, patched_pod
+from cotenant.policy.config.config_map import check_config
+from cotenant.policy.config.nodeslo import NodeFacts, plan_nodeslo
 from tests.support import objects
 from tests.support.commands import cotenant
 from tests.support.work import lines_run

@@ -1,6 +1,6 @@
 """A real `cotenant agent` under the chart's role, on a real API server and a node made of files."""
 
-from cotenant.policy.admission import prepare_pod
+from cotenant.policy.admission.pods import prepare_pod
 from tests.support import objects
 from tests.support.cluster import Refused
 from tests.support.waiting import eventually

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cotenant.policy.strategic_merge import patched_pod
+from cotenant.policy.admission.strategic_merge import patched_pod
 from tests.support import objects
 from tests.support.cluster import Refused
 from tests.support.nodeslos import event_messages, writes_seen

@@ -31,7 +31,7 @@ def check(files: Files, output: Output = Format.TEXT) -> None:
 def load_config(files: Sequence[str], *, pods_suffice: bool = False) -> "FileConfig":
     """A file that cannot be read is one error among the others."""
     from cotenant.inspection.config_files import Mistake, read_config
-    from cotenant.policy.config import Finding
+    from cotenant.policy.config.config_map import Finding
 
     texts, unreadable = [], []
     for name in expand(files):

@@ -25,7 +25,7 @@ from cotenant.cli.output import (
     print_table,
     warn,
 )
-from cotenant.policy.member_overview import overview
+from cotenant.policy.members.overview import overview
 
 if TYPE_CHECKING:
     from cotenant.kube.client import Client

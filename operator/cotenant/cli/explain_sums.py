@@ -10,9 +10,9 @@ from cotenant.api.objects import Object
 from cotenant.api.parsing.manifests import Manifest
 from cotenant.api.wording import size, some
 from cotenant.cli.output import Tone, Toned, print_heading, print_line, print_table
-from cotenant.policy.capacity import Capacity, Sum, Withheld, is_current
-from cotenant.policy.config_keys import COLOCATION
+from cotenant.policy.config.config_keys import COLOCATION
 from cotenant.policy.features.eviction.demands import Demand
+from cotenant.policy.lending.capacity import Capacity, Sum, Withheld, is_current
 from cotenant.policy.planning.from_files import OfflineNode
 from cotenant.policy.planning.preview import Preview
 

@@ -55,7 +55,7 @@ def manager(
     common = options.process_options(kubeconfig, context, namespace, health_address, log_level)
 
     from cotenant.manager.main import ManagerOptions, run_manager
-    from cotenant.policy.overrides import USER_FIELD_MANAGERS
+    from cotenant.policy.config.overrides import USER_FIELD_MANAGERS
     from cotenant.serve.process import run
 
     settings = ManagerOptions(

@@ -11,7 +11,7 @@ from cotenant.kube.client import Client
 from cotenant.kube.informer import Informer
 from cotenant.kube.list_gate import ListGate
 from cotenant.kube.resources import NODES, PODS, Resource
-from cotenant.policy.summary import Record
+from cotenant.policy.members.summary import Record
 
 # The end of each watch confirms the figures, and the start of the next checks the credentials again.
 WATCH_SECONDS = 10

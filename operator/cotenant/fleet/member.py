@@ -15,8 +15,8 @@ from cotenant.kube.connection import Connection
 from cotenant.kube.errors import ApiError, NotFound
 from cotenant.kube.resources import SECRETS
 from cotenant.kube.waiting import wait_for_news
-from cotenant.policy.member_kubeconfig import member_access
-from cotenant.policy.member_status import SYNCING, Health, Hold, Reason, next_status
+from cotenant.policy.members.kubeconfig import member_access
+from cotenant.policy.members.status import SYNCING, Health, Hold, Reason, next_status
 
 WRITE_PAUSE_SECONDS = 1.0
 REVIEW_SECONDS = 2.0  # Holds run out and figures grow old without any event.

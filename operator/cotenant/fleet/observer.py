@@ -12,9 +12,9 @@ from cotenant.kube.informer import Informer
 from cotenant.kube.resources import NODES, PODS
 from cotenant.kube.store import TooLarge
 from cotenant.kube.waiting import wait_for_news
-from cotenant.policy.member_identity import fingerprints
-from cotenant.policy.member_status import HEALTHY, SYNCING, Figures, Health
-from cotenant.policy.summary import Ledger, Record
+from cotenant.policy.members.identity import fingerprints
+from cotenant.policy.members.status import HEALTHY, SYNCING, Figures, Health
+from cotenant.policy.members.summary import Ledger, Record
 
 PROBE_SECONDS = 10
 PROBE_SECONDS_WHILE_FAILING = 2

@@ -7,7 +7,7 @@ import msgspec
 from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError, NotFound, Unreachable
 from cotenant.kube.responses import decode_json
-from cotenant.policy.member_status import HEALTHY, Health, Reason
+from cotenant.policy.members.status import HEALTHY, Health, Reason
 
 MAX_ANSWER_BYTES = 16 << 10
 

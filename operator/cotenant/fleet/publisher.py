@@ -16,7 +16,7 @@ from cotenant.api.objects import Object
 from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError, Conflict
 from cotenant.kube.resources import MEMBER_CLUSTERS
-from cotenant.policy.member_status import is_worth_writing, unwatched_status
+from cotenant.policy.members.status import is_worth_writing, unwatched_status
 
 RESIGN_SECONDS = 8  # With the Lease's removal, this is well inside the time that a stop may take.
 

@@ -14,9 +14,17 @@ from cotenant.api.protobuf import message_classes
 from cotenant.api.quantity import InvalidQuantity, parse_quantity
 from cotenant.fleet.memo import Memo
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
-from cotenant.policy.member_tally import Share
+from cotenant.policy.members.summary import (
+    MILLI,
+    BoundPod,
+    Node,
+    Record,
+    is_resource_name,
+    node_share,
+    pod_share,
+)
+from cotenant.policy.members.tally import Share
 from cotenant.policy.requests import pod_totals, resized_pod_level, resized_request
-from cotenant.policy.summary import MILLI, BoundPod, Node, Record, is_resource_name, node_share, pod_share
 
 # An object beyond these limits is counted, but its resources are left out.
 MAX_SLIM_BYTES = 64 << 10

@@ -16,7 +16,7 @@ from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError, Conflict, NotFound
 from cotenant.kube.lease import CALL_SECONDS, LEASE_SECONDS, RENEW_SECONDS
 from cotenant.kube.resources import LEASES
-from cotenant.policy.member_owner import Roster, owner
+from cotenant.policy.members.owner import Roster, owner
 
 log = logging.getLogger(__name__)
 

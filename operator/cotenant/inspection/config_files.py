@@ -14,11 +14,11 @@ from cotenant.api.parsing.documents import MAX_CHARS, InvalidDocument
 from cotenant.api.parsing.manifests import Manifest, parse_manifests
 from cotenant.api.parsing.validation import MAX_PROBLEMS, nearest
 from cotenant.inspection.pod_files import pod_annotations, shapes_pods
-from cotenant.policy.admission_annotations import idle_annotations
-from cotenant.policy.admission_checks import read_config_map
-from cotenant.policy.config import Finding, KeyConfig
+from cotenant.policy.admission.annotations import idle_annotations
+from cotenant.policy.admission.checks import read_config_map
+from cotenant.policy.config.config_keys import CONFIG_KEYS
+from cotenant.policy.config.config_map import Finding, KeyConfig
 from cotenant.policy.config_advice import advice
-from cotenant.policy.config_keys import CONFIG_KEYS
 
 MAX_CONFIG_MAPS = 100
 # Of the configs that one run has checked before it starts another, since together they could fill 16 MiB.

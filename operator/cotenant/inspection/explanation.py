@@ -17,16 +17,16 @@ from cotenant.kube.errors import ApiError
 from cotenant.kube.port_forward import ask_pod
 from cotenant.kube.responses import decode_json
 from cotenant.lifecycle import installation
-from cotenant.policy.capacity import Capacity, capacity_of, is_current
-from cotenant.policy.config import KeyConfig
-from cotenant.policy.config_keys import COLOCATION
+from cotenant.policy.config.config_keys import COLOCATION
+from cotenant.policy.config.config_map import KeyConfig
+from cotenant.policy.config.last_good import config_in_force
+from cotenant.policy.config.sources import Sources
 from cotenant.policy.features.eviction import EVICTION
-from cotenant.policy.last_good import config_in_force
+from cotenant.policy.lending.capacity import Capacity, capacity_of, is_current
 from cotenant.policy.node.feature import Node, Settings
 from cotenant.policy.planning.from_files import InvalidFiles, plan_files
 from cotenant.policy.planning.preview import Preview, preview_of
 from cotenant.policy.planning.reading import api_pod, node_facts
-from cotenant.policy.sources import Sources
 
 _AGENTS = f"{installation.SELECTOR},{installation.COMPONENT}=agent"
 _WITHOUT_SOURCES = "where the NodeSLO's fields come from"

@@ -8,10 +8,10 @@ from cotenant.api import keys
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.offer_note import offered
 from cotenant.inspection.snapshot import Reports, Snapshot
-from cotenant.policy.capacity import HALTS, Withheld, noted_halt, why_withheld
-from cotenant.policy.config import KeyConfig
-from cotenant.policy.config_keys import COLOCATION
-from cotenant.policy.lending_settings import LendingSettings, lending_settings
+from cotenant.policy.config.config_keys import COLOCATION
+from cotenant.policy.config.config_map import KeyConfig
+from cotenant.policy.lending.capacity import HALTS, Withheld, noted_halt, why_withheld
+from cotenant.policy.lending.settings import LendingSettings, lending_settings
 from cotenant.policy.measurements import Measurements, read_measurements
 from cotenant.policy.qos import Priority
 

@@ -14,9 +14,9 @@ from cotenant.inspection.survey import Survey
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.kube.resources import PODS
 from cotenant.policy import eviction_rules
-from cotenant.policy.admission import CONTAINER_LISTS
-from cotenant.policy.capacity import ACTIVE_PHASES, Tenant, tenant
-from cotenant.policy.lending_records import POD_SCHEMA, POD_SELECTOR, spec_object
+from cotenant.policy.admission.pods import CONTAINER_LISTS
+from cotenant.policy.lending.capacity import ACTIVE_PHASES, Tenant, tenant
+from cotenant.policy.lending.records import POD_SCHEMA, POD_SELECTOR, spec_object
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.planning.reading import pod_facts
 

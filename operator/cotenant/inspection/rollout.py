@@ -12,9 +12,9 @@ from cotenant.inspection.survey import Shown, Survey
 from cotenant.kube.lease import LEASE_SECONDS
 from cotenant.kube.resources import LEASES, PODS
 from cotenant.lifecycle import installation
+from cotenant.policy.config.nodeslo import node_facts, plan_nodeslo
+from cotenant.policy.config.overrides import managed_spec
 from cotenant.policy.measurements import parse_time
-from cotenant.policy.nodeslo import node_facts, plan_nodeslo
-from cotenant.policy.overrides import managed_spec
 
 _CLOCK_SLACK_SECONDS = 60  # The Lease has the manager's time, and we have the user's.
 

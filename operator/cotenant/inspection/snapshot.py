@@ -14,9 +14,9 @@ from cotenant.inspection.survey import Survey
 from cotenant.kube import resources
 from cotenant.kube.errors import ApiError
 from cotenant.lifecycle import installation
-from cotenant.policy.last_good import ConfigInForce, config_in_force
+from cotenant.policy.config.last_good import ConfigInForce, config_in_force
+from cotenant.policy.config.overrides import FIELD_MANAGER, USER_FIELD_MANAGERS
 from cotenant.policy.measurements import written_at
-from cotenant.policy.overrides import FIELD_MANAGER, USER_FIELD_MANAGERS
 
 
 @dataclass(frozen=True)

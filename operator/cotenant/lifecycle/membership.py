@@ -18,10 +18,10 @@ from cotenant.kube.errors import ApiError, NotFound
 from cotenant.kube.resources import MEMBER_CLUSTERS, NAMESPACES, SECRETS
 from cotenant.lifecycle import member_account
 from cotenant.lifecycle.installation import find, require_home
-from cotenant.policy.member_identity import twins, without_password
-from cotenant.policy.member_kubeconfig import member_access
-from cotenant.policy.member_overview import overview
-from cotenant.policy.member_proxy import Proxy, choose_proxy
+from cotenant.policy.members.identity import twins, without_password
+from cotenant.policy.members.kubeconfig import member_access
+from cotenant.policy.members.overview import overview
+from cotenant.policy.members.proxy import Proxy, choose_proxy
 
 COPIED_PROXY = "cotenant.dev/copied-proxy"  # On a Secret: the proxy that `join` took from a kubeconfig.
 POLL_SECONDS = 0.5

@@ -8,7 +8,7 @@ from cotenant.kube.client import Client
 from cotenant.kube.errors import NotFound
 from cotenant.kube.resources import NODES, Resource
 from cotenant.lifecycle.installation import NAME, write_each
-from cotenant.policy.node_offer import NO_OFFER, status_patch
+from cotenant.policy.lending.node_offer import NO_OFFER, status_patch
 
 
 def our_status_fields(obj: Object, manager: str = NAME) -> set[str]:

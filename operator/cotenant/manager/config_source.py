@@ -11,10 +11,10 @@ from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError, NotFound
 from cotenant.kube.events import Events, reference
 from cotenant.kube.resources import CONFIG_MAPS
-from cotenant.policy.config import Entry, KeyConfig
-from cotenant.policy.config_keys import COLOCATION, CONFIG_KEYS
-from cotenant.policy.last_good import ConfigInForce, config_in_force
-from cotenant.policy.overrides import FIELD_MANAGER
+from cotenant.policy.config.config_keys import COLOCATION, CONFIG_KEYS
+from cotenant.policy.config.config_map import Entry, KeyConfig
+from cotenant.policy.config.last_good import ConfigInForce, config_in_force
+from cotenant.policy.config.overrides import FIELD_MANAGER
 
 ERRORS = Gauge(
     "cotenant_config_errors", "Errors in each key of the ConfigMap, as the leader sees it.", ["key"]

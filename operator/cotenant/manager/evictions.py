@@ -17,8 +17,8 @@ from cotenant.manager.alarms import Alarms
 from cotenant.manager.evictor import Evictor
 from cotenant.manager.lending_view import LendingView
 from cotenant.manager.node_reference import node_reference
-from cotenant.policy.lending_records import MetricRecord
-from cotenant.policy.overrides import FIELD_MANAGER
+from cotenant.policy.config.overrides import FIELD_MANAGER
+from cotenant.policy.lending.records import MetricRecord
 
 WORKERS = 8
 PAUSE_SECONDS = 1  # However fast a node asks, it cannot keep the workers to itself.

@@ -22,8 +22,8 @@ from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError, Conflict, NotFound
 from cotenant.kube.resources import NODE_SLOS, PODS
 from cotenant.manager.eviction_reports import EvictionReports
+from cotenant.policy.config.overrides import FIELD_MANAGER
 from cotenant.policy.eviction_review import FREEING_FATES, RateLimit, is_fresh, why_not_evict
-from cotenant.policy.overrides import FIELD_MANAGER
 
 MAX_UNCONFIRMED = 1000
 

@@ -14,10 +14,10 @@ from cotenant.manager.lending_agents import AgentWatch
 from cotenant.manager.lending_view import LendingView
 from cotenant.manager.node_offers import NodeOfferController
 from cotenant.manager.nodemetrics import NodeMetricController
-from cotenant.policy.config import KeyConfig
-from cotenant.policy.config_keys import COLOCATION, THRESHOLD
+from cotenant.policy.config.config_keys import COLOCATION, THRESHOLD
+from cotenant.policy.config.config_map import KeyConfig
+from cotenant.policy.config.overrides import FIELD_MANAGER
 from cotenant.policy.eviction_review import RateLimit
-from cotenant.policy.overrides import FIELD_MANAGER
 
 
 class Lending:

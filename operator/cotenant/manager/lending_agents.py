@@ -8,7 +8,7 @@ from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.resources import PODS
 from cotenant.lifecycle import installation
 from cotenant.manager.alarms import Alarms
-from cotenant.policy.lending_agents import PATIENCE_SECONDS, AgentPod, agent_pod
+from cotenant.policy.lending.agents import PATIENCE_SECONDS, AgentPod, agent_pod
 
 REPLACEMENT_SECONDS = 10  # A DaemonSet deletes a pod before it makes the next, and that mends nothing.
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from cotenant.manager.alarms import Alarms
-from cotenant.policy.lending_queue import WaitingPod, Want
+from cotenant.policy.lending.queue import WaitingPod, Want
 
 PLACING_SECONDS = 2  # Every new pod is without a node for a moment.
 LINGER_SECONDS = 30

@@ -9,10 +9,10 @@ from cotenant.kube.errors import NotFound
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.kube.resources import NODE_METRICS, NODES, PODS
-from cotenant.policy import lending_records as records
-from cotenant.policy.capacity import Tenant
-from cotenant.policy.lending_queue import WAITING_SCHEMA, WAITING_SELECTOR, waiting_pod
-from cotenant.policy.lending_records import MetricRecord, PodRecord
+from cotenant.policy.lending import records
+from cotenant.policy.lending.capacity import Tenant
+from cotenant.policy.lending.queue import WAITING_SCHEMA, WAITING_SELECTOR, waiting_pod
+from cotenant.policy.lending.records import MetricRecord, PodRecord
 
 _NODE_DECODER = ProtobufDecoder(SlimKind("Node", records.NODE_SCHEMA), records.node_record)
 _POD_DECODER = ProtobufDecoder(SlimKind("Pod", records.POD_SCHEMA), records.pod_record)

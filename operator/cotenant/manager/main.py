@@ -17,8 +17,8 @@ from cotenant.manager.lending import Lending
 from cotenant.manager.nodeslo_cache import NodeSLOCache
 from cotenant.manager.nodeslos import NodeSLOController
 from cotenant.manager.profile_entry import ProfileEntryController
+from cotenant.policy.config.nodeslo import NodeFacts, node_facts
 from cotenant.policy.eviction_review import RateLimit
-from cotenant.policy.nodeslo import NodeFacts, node_facts
 from cotenant.serve.process import Process
 
 CRD_POLL_SECONDS = 2

@@ -23,7 +23,10 @@ from cotenant.manager.lending_evictions import TakingBack
 from cotenant.manager.lending_queue import WaitingPods
 from cotenant.manager.lending_view import LendingView
 from cotenant.manager.node_reference import node_reference
-from cotenant.policy.capacity import (
+from cotenant.policy.config.config_keys import THRESHOLD
+from cotenant.policy.config.config_map import KeyConfig
+from cotenant.policy.lending.agents import PATIENCE_SECONDS
+from cotenant.policy.lending.capacity import (
     MAX_SECONDS_AHEAD,
     Capacity,
     Withheld,
@@ -32,13 +35,7 @@ from cotenant.policy.capacity import (
     stale_after_seconds,
     stale_at,
 )
-from cotenant.policy.config import KeyConfig
-from cotenant.policy.config_keys import THRESHOLD
-from cotenant.policy.lending_agents import PATIENCE_SECONDS
-from cotenant.policy.lending_queue import Floor, Want
-from cotenant.policy.lending_records import MetricRecord, NodeRecord
-from cotenant.policy.lending_settings import LendingSettings, lending_settings
-from cotenant.policy.node_offer import (
+from cotenant.policy.lending.node_offer import (
     NO_OFFER,
     Offer,
     describe_change,
@@ -48,6 +45,9 @@ from cotenant.policy.node_offer import (
     status_patch,
     with_floor,
 )
+from cotenant.policy.lending.queue import Floor, Want
+from cotenant.policy.lending.records import MetricRecord, NodeRecord
+from cotenant.policy.lending.settings import LendingSettings, lending_settings
 
 FIELD_MANAGER = "cotenant-lending"
 WORKERS = 8

@@ -2,8 +2,8 @@
 
 from cotenant.api.objects import Object
 from cotenant.kube.resources import NODES
-from cotenant.policy.lending_records import NodeRecord
-from cotenant.policy.nodeslo import NodeFacts
+from cotenant.policy.config.nodeslo import NodeFacts
+from cotenant.policy.lending.records import NodeRecord
 
 
 def node_reference(node: NodeFacts | NodeRecord) -> Object:

@@ -13,12 +13,12 @@ from cotenant.kube.resources import NODE_METRICS, NODES
 from cotenant.manager.alarms import Echoes
 from cotenant.manager.lending_view import LendingView
 from cotenant.manager.node_reference import node_reference
-from cotenant.policy.config import KeyConfig
-from cotenant.policy.fields import differing, flatten, show_path
-from cotenant.policy.lending_records import MetricRecord, NodeRecord
-from cotenant.policy.lending_settings import DEFAULT_SPEC, lending_settings, nodemetric_spec
-from cotenant.policy.nodeslo_report import listing
-from cotenant.policy.overrides import FIELD_MANAGER
+from cotenant.policy.config.config_map import KeyConfig
+from cotenant.policy.config.fields import differing, flatten, show_path
+from cotenant.policy.config.nodeslo_report import listing
+from cotenant.policy.config.overrides import FIELD_MANAGER
+from cotenant.policy.lending.records import MetricRecord, NodeRecord
+from cotenant.policy.lending.settings import DEFAULT_SPEC, lending_settings, nodemetric_spec
 
 WORKERS = 8
 

@@ -13,11 +13,11 @@ from cotenant.kube.queue import Stalled
 from cotenant.kube.resources import NODE_SLOS
 from cotenant.manager.node_reference import node_reference
 from cotenant.manager.nodeslo_cache import NodeSLOCache
-from cotenant.policy import nodeslo_report as report
-from cotenant.policy.fields import Fields, Path, differing, nest, removal_patch
-from cotenant.policy.nodeslo import NodeFacts, NodeSLOPlan
-from cotenant.policy.overrides import FIELD_MANAGER, managed_spec, ownership, without_foreign_owners
-from cotenant.policy.refusals import refused_fields
+from cotenant.policy.config import nodeslo_report as report
+from cotenant.policy.config.fields import Fields, Path, differing, nest, removal_patch
+from cotenant.policy.config.nodeslo import NodeFacts, NodeSLOPlan
+from cotenant.policy.config.overrides import FIELD_MANAGER, managed_spec, ownership, without_foreign_owners
+from cotenant.policy.config.refusals import refused_fields
 
 WRITES = Counter("cotenant_nodeslo_writes", "Writes sent for NodeSLOs.", ["kind"])
 

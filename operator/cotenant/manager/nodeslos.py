@@ -17,10 +17,10 @@ from cotenant.manager.config_source import ConfigSource
 from cotenant.manager.node_reference import node_reference
 from cotenant.manager.nodeslo_cache import NodeSLOCache
 from cotenant.manager.nodeslo_writer import NodeSLOWriter
-from cotenant.policy.config import KeyConfig
-from cotenant.policy.nodeslo import NodeFacts, NodeSLOPlan, plan_nodeslo
-from cotenant.policy.nodeslo_report import difference_message
-from cotenant.policy.overrides import FIELD_MANAGER, managed_spec
+from cotenant.policy.config.config_map import KeyConfig
+from cotenant.policy.config.nodeslo import NodeFacts, NodeSLOPlan, plan_nodeslo
+from cotenant.policy.config.nodeslo_report import difference_message
+from cotenant.policy.config.overrides import FIELD_MANAGER, managed_spec
 
 WORKERS = 16
 CONFIG_POLL_SECONDS = 30  # kopf does not report a deletion that falls into a gap of its watch.

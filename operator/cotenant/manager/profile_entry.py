@@ -9,8 +9,8 @@ from cotenant.kube.events import Events
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.queue import WorkQueue
 from cotenant.kube.resources import COLOCATION_PROFILES, MUTATING_WEBHOOKS
-from cotenant.policy.profile_entry import entry_patch
-from cotenant.policy.profiles import Profile, read_profile
+from cotenant.policy.admission.profile_entry import entry_patch
+from cotenant.policy.admission.profiles import Profile, read_profile
 
 FIELD_MANAGER = "cotenant-profiles"
 PAUSE_SECONDS = 0.2  # However fast someone else undoes our writes, we answer no faster than this.

@@ -6,9 +6,9 @@ from itertools import chain, islice
 from cotenant.api.objects import overlay
 from cotenant.api.parsing.validation import MAX_PROBLEMS, Problem
 from cotenant.policy import config_effects as effects
-from cotenant.policy.config import Entry, Finding, KeyConfig, cluster_part, entry_part
-from cotenant.policy.config_keys import COLOCATION, CONFIG_KEYS, THRESHOLD, ConfigKey
-from cotenant.policy.lending_settings import DEFAULTS
+from cotenant.policy.config.config_keys import COLOCATION, CONFIG_KEYS, THRESHOLD, ConfigKey
+from cotenant.policy.config.config_map import Entry, Finding, KeyConfig, cluster_part, entry_part
+from cotenant.policy.lending.settings import DEFAULTS
 
 # Batch pods seldom use all the CPU that they request, so some overcommitment is usual.
 MOST_CPU_OVERCOMMITMENT = 2

@@ -8,12 +8,12 @@ from cotenant.api.models.eviction import EvictionKind
 from cotenant.api.objects import Object
 from cotenant.api.parsing.validation import Problem
 from cotenant.api.quantity import parse_quantity
-from cotenant.policy.config_keys import COLOCATION, HOST_APPLICATIONS, RESOURCE_QOS, SYSTEM, THRESHOLD
+from cotenant.policy.config.config_keys import COLOCATION, HOST_APPLICATIONS, RESOURCE_QOS, SYSTEM, THRESHOLD
 from cotenant.policy.eviction_rules import is_configured
 from cotenant.policy.features import system_settings
 from cotenant.policy.features.eviction.demands import settings_problem
 from cotenant.policy.features.host_applications import MAX_APPLICATIONS
-from cotenant.policy.lending_settings import DEFAULTS
+from cotenant.policy.lending.settings import DEFAULTS
 
 Rule = Callable[[Object], Iterator[Problem]]
 

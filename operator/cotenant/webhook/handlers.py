@@ -11,11 +11,11 @@ from cotenant.api import keys
 from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.objects import Object
 from cotenant.kube.errors import ApiError
-from cotenant.policy import profile_entry
-from cotenant.policy.admission import prepare_pod, recorded_kata_handler, refresh_pod
-from cotenant.policy.admission_checks import advise_pod, check_config_map, check_pod, describe_pod
+from cotenant.policy.admission import profile_entry
+from cotenant.policy.admission.checks import advise_pod, check_config_map, check_pod, describe_pod
+from cotenant.policy.admission.pods import prepare_pod, recorded_kata_handler, refresh_pod
+from cotenant.policy.admission.translation import with_late_containers_translated
 from cotenant.policy.kata import is_kata_handler
-from cotenant.policy.translation import with_late_containers_translated
 from cotenant.webhook import lanes
 from cotenant.webhook.lookup import Lookup
 from cotenant.webhook.patch import json_patch

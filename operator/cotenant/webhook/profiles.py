@@ -12,8 +12,8 @@ from cotenant.kube.client import Client
 from cotenant.kube.errors import ApiError
 from cotenant.kube.informer import Informer, JsonDecoder
 from cotenant.kube.resources import COLOCATION_PROFILES, NAMESPACES, PRIORITY_CLASSES
-from cotenant.policy.admission import Prepared
-from cotenant.policy.profiles import Profile, apply_profiles, drawn, read_profile, selecting_pod
+from cotenant.policy.admission.pods import Prepared
+from cotenant.policy.admission.profiles import Profile, apply_profiles, drawn, read_profile, selecting_pod
 from cotenant.webhook import lanes
 from cotenant.webhook.lookup import Lookup
 

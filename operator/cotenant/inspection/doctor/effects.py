@@ -9,8 +9,8 @@ from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Snapshot
 from cotenant.inspection.survey import Survey
 from cotenant.kube import resources
+from cotenant.policy.config.config_keys import COLOCATION
 from cotenant.policy.config_advice import advice
-from cotenant.policy.config_keys import COLOCATION
 from cotenant.policy.qos import BORROWING_PRIORITIES, Priority
 
 

@@ -17,7 +17,7 @@ from cotenant.kube import resources
 from cotenant.lifecycle.installation import NAME
 from cotenant.lifecycle.member_account import SELECTOR as MADE_BY_JOIN
 from cotenant.lifecycle.selftest import webhook_problem
-from cotenant.policy.profiles import read_profile
+from cotenant.policy.admission.profiles import read_profile
 
 _REGISTRATIONS = {resources.MUTATING_WEBHOOKS: "mutating", resources.VALIDATING_WEBHOOKS: "validating"}
 _SAMPLE_PODS = 200

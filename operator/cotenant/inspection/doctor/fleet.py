@@ -10,9 +10,9 @@ from cotenant.api.errors import InvalidField
 from cotenant.api.objects import Object
 from cotenant.api.wording import age, counted, some
 from cotenant.inspection.doctor.problem import Problem, Severity
-from cotenant.policy.member_kubeconfig import member_access
-from cotenant.policy.member_overview import overview
-from cotenant.policy.member_status import Reason
+from cotenant.policy.members.kubeconfig import member_access
+from cotenant.policy.members.overview import overview
+from cotenant.policy.members.status import Reason
 
 TOKEN_NOTICE_SECONDS = 30 * 86400
 

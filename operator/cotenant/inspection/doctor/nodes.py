@@ -13,13 +13,13 @@ from cotenant.inspection.doctor.problem import Problem, Severity
 from cotenant.inspection.lending import Lending, offered
 from cotenant.inspection.rollout import Finding, findings_of, rollout_of
 from cotenant.inspection.snapshot import Snapshot
-from cotenant.policy.capacity import Withheld
-from cotenant.policy.config_keys import THRESHOLD
-from cotenant.policy.fields import Path, nest, show_path
+from cotenant.policy.config.config_keys import THRESHOLD
+from cotenant.policy.config.fields import Path, nest, show_path
+from cotenant.policy.config.nodeslo import node_facts, plan_nodeslo
+from cotenant.policy.config.nodeslo_report import SPEC_REFUSED
+from cotenant.policy.config.overrides import managed_spec, ownership
 from cotenant.policy.kata import SANDBOX_KEYS
-from cotenant.policy.nodeslo import node_facts, plan_nodeslo
-from cotenant.policy.nodeslo_report import SPEC_REFUSED
-from cotenant.policy.overrides import managed_spec, ownership
+from cotenant.policy.lending.capacity import Withheld
 
 _OVERRIDDEN_NODES_PER_COMMAND = 500  # Their names must fit on a command line.
 

@@ -7,8 +7,8 @@ from cotenant.api.conditions import find_condition
 from cotenant.api.errors import quoted
 from cotenant.api.objects import Object
 from cotenant.inspection.doctor.problem import Problem
+from cotenant.policy.admission.profiles import Profile
 from cotenant.policy.measurements import parse_time
-from cotenant.policy.profiles import Profile
 
 DEFAULT_SCHEDULER = "default-scheduler"
 _PATIENCE_SECONDS = 120

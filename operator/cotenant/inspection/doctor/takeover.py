@@ -14,8 +14,8 @@ from cotenant.inspection.plan.load import capacity_after
 from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Snapshot, read_reports
 from cotenant.inspection.survey import Survey
-from cotenant.policy.config import KeyConfig
-from cotenant.policy.config_keys import THRESHOLD
+from cotenant.policy.config.config_keys import THRESHOLD
+from cotenant.policy.config.config_map import KeyConfig
 from cotenant.policy.measurements import Measurements
 
 _MID = (keys.MID_CPU, keys.MID_MEMORY)

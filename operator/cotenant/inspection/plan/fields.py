@@ -10,12 +10,12 @@ from cotenant.api.wording import counted, some
 from cotenant.inspection.lending import settings_of
 from cotenant.inspection.snapshot import Snapshot
 from cotenant.inspection.survey import Shown
-from cotenant.policy.config import KeyConfig
-from cotenant.policy.config_keys import COLOCATION
-from cotenant.policy.fields import Fields, Path, differing, flatten, nest, show_path
-from cotenant.policy.lending_settings import RATIO_LABELS
-from cotenant.policy.nodeslo import node_facts, plan_nodeslo
-from cotenant.policy.overrides import managed_spec
+from cotenant.policy.config.config_keys import COLOCATION
+from cotenant.policy.config.config_map import KeyConfig
+from cotenant.policy.config.fields import Fields, Path, differing, flatten, nest, show_path
+from cotenant.policy.config.nodeslo import node_facts, plan_nodeslo
+from cotenant.policy.config.overrides import managed_spec
+from cotenant.policy.lending.settings import RATIO_LABELS
 
 LENDING = "colocation"  # Stands before the fields of colocation-config, which are in no NodeSLO.
 

@@ -14,10 +14,10 @@ from cotenant.inspection.plan.fields import LENDING, Config, NodeChange
 from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Reports, Snapshot, read_reports, take_snapshot
 from cotenant.inspection.survey import LeftOut, Shown, Survey
-from cotenant.policy.capacity import is_stale
+from cotenant.policy.config.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, THRESHOLD
+from cotenant.policy.config.last_good import config_in_force
 from cotenant.policy.config_advice import advice
-from cotenant.policy.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, THRESHOLD
-from cotenant.policy.last_good import config_in_force
+from cotenant.policy.lending.capacity import is_stale
 from cotenant.policy.planning.preview import counts_page_cache
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -8,9 +8,9 @@ from cotenant.api.objects import Object
 from cotenant.inspection.plan.fields import NodeChange, spec_of
 from cotenant.inspection.pods import Pod
 from cotenant.inspection.survey import Shown
-from cotenant.policy.capacity import Capacity, noted_halt, plan_capacity
 from cotenant.policy.features.cpu_suppression import CPU_SUPPRESSION, best_effort_uids
-from cotenant.policy.lending_settings import LendingSettings
+from cotenant.policy.lending.capacity import Capacity, noted_halt, plan_capacity
+from cotenant.policy.lending.settings import LendingSettings
 from cotenant.policy.measurements import Measurements
 from cotenant.policy.node.feature import Node, Settings
 from cotenant.policy.planning.preview import Preview, preview_of

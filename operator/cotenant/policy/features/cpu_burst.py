@@ -15,8 +15,8 @@ from cotenant.api.node.journal import OVERLAY
 from cotenant.api.objects import Object
 from cotenant.api.parsing.documents import InvalidDocument, parse_json
 from cotenant.api.parsing.validation import conform
-from cotenant.policy import config_keys
 from cotenant.policy.batch import cfs_quota_us
+from cotenant.policy.config import config_keys
 from cotenant.policy.features.batch_limits import LARGEST_QUOTA_US, cpu_max, is_normalized
 from cotenant.policy.features.cpu_suppression import best_effort_uids
 from cotenant.policy.node.facts import MAX_KEPT_CHARS, NodeFacts, PodFacts

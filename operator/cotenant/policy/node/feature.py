@@ -12,7 +12,7 @@ from cotenant.api.node.explanation import Setting, Source
 from cotenant.api.node.journal import FILES
 from cotenant.api.objects import Object
 from cotenant.api.parsing.validation import conform
-from cotenant.policy.fields import flatten
+from cotenant.policy.config.fields import flatten
 from cotenant.policy.kata import is_kata_handler
 from cotenant.policy.node.facts import (
     AgentOptions,

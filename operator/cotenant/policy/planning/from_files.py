@@ -20,22 +20,22 @@ from cotenant.api.parsing.manifests import Manifest
 from cotenant.api.parsing.resource_lists import check_amounts
 from cotenant.api.parsing.validation import conform
 from cotenant.api.quantity import InvalidQuantity
-from cotenant.policy import nodeslo
-from cotenant.policy.admission import CONTAINER_LISTS, prepare_pod
-from cotenant.policy.capacity import Capacity, capacity_of
-from cotenant.policy.config import KeyConfig, check_config
-from cotenant.policy.config_keys import COLOCATION
+from cotenant.policy.admission.pods import CONTAINER_LISTS, prepare_pod
+from cotenant.policy.config import nodeslo
+from cotenant.policy.config.config_keys import COLOCATION
+from cotenant.policy.config.config_map import KeyConfig, check_config
+from cotenant.policy.config.fields import nest
+from cotenant.policy.config.sources import Sources
 from cotenant.policy.features.eviction import EVICTION
 from cotenant.policy.features.memory_qos import MEMORY_QOS
 from cotenant.policy.features.memory_qos.settings import pod_memory_settings
-from cotenant.policy.fields import nest
 from cotenant.policy.kata import is_kata_handler
+from cotenant.policy.lending.capacity import Capacity, capacity_of
 from cotenant.policy.node.facts import AgentOptions
 from cotenant.policy.node.feature import Node, Owner, Settings
 from cotenant.policy.planning.planner import PodPlan, node_setting, plan_node, plan_pod, values_of
 from cotenant.policy.planning.preview import Preview, by_name, counts_page_cache, preview_of, sample_of
 from cotenant.policy.planning.reading import node_facts, pod_facts
-from cotenant.policy.sources import Sources
 
 KINDS = ("Pod", "Node", "NodeSLO", "RuntimeClass", "ConfigMap", "NodeMetric")
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from cotenant.api.amount import Amount, parse_amount
 from cotenant.api.models.eviction import EvictionKind
 from cotenant.api.objects import Object
-from cotenant.policy.capacity import Sum
 from cotenant.policy.features.cpu_suppression import (
     CPU_SUPPRESSION,
     allowance,
@@ -21,6 +20,7 @@ from cotenant.policy.features.eviction.demands import (
     demand,
     working_kinds,
 )
+from cotenant.policy.lending.capacity import Sum
 from cotenant.policy.measurements import read_measurements
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.feature import Node

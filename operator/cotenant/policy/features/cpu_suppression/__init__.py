@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from cotenant.api.node import cgroup_files as files
 from cotenant.api.node.journal import OVERLAY
 from cotenant.api.objects import Object
-from cotenant.policy import config_keys
 from cotenant.policy.batch import cfs_quota_us
-from cotenant.policy.capacity import Sum, Term
+from cotenant.policy.config import config_keys
 from cotenant.policy.features.host_applications import HOST_APPLICATIONS
+from cotenant.policy.lending.capacity import Sum, Term
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.node.feature import Feature, File, Node, Owner, Reason, Status, Want
 from cotenant.policy.node.sample import Sample

@@ -6,7 +6,8 @@ from typing import Any
 from cotenant.api import keys
 from cotenant.api.models.eviction import MEMORY_KINDS, EvictionKind
 from cotenant.api.objects import Object
-from cotenant.policy import config_keys, eviction_rules
+from cotenant.policy import eviction_rules
+from cotenant.policy.config import config_keys
 from cotenant.policy.eviction_rules import is_configured
 from cotenant.policy.features.eviction.demands import KINDS, settings_problem
 from cotenant.policy.node.facts import PodFacts

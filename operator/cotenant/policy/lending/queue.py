@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from cotenant.api.protobuf import Schema
-from cotenant.policy.capacity import tenant
-from cotenant.policy.lending_records import POD_SCHEMA, spec_object
+from cotenant.policy.lending.capacity import tenant
+from cotenant.policy.lending.records import POD_SCHEMA, spec_object
 
 WAITING_SELECTOR = "spec.nodeName=,status.phase=Pending"
 WAITING_SCHEMA: Schema = {

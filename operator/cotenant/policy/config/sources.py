@@ -8,10 +8,10 @@ from cotenant.api import keys
 from cotenant.api.errors import quoted
 from cotenant.api.node.explanation import Setting, Source
 from cotenant.api.objects import Object, annotations_of, labels_of
-from cotenant.policy.config import KeyConfig
-from cotenant.policy.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, SYSTEM, ConfigKey
-from cotenant.policy.fields import Fields, flatten, show_path
-from cotenant.policy.overrides import managed_spec
+from cotenant.policy.config.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, SYSTEM, ConfigKey
+from cotenant.policy.config.config_map import KeyConfig
+from cotenant.policy.config.fields import Fields, flatten, show_path
+from cotenant.policy.config.overrides import managed_spec
 
 _BANDWIDTH = (str(SYSTEM.spec_field), "totalNetworkBandwidth")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from cotenant.api import keys
 from cotenant.api.models.selector import Requirement
 from cotenant.api.objects import Object
-from cotenant.policy.profiles import Profile
+from cotenant.policy.admission.profiles import Profile
 
 ROUTE = "/apply-profiles"
 ENTRY = "apply-profiles.cotenant.dev"

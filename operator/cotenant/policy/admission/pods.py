@@ -12,7 +12,7 @@ from cotenant.api import keys
 from cotenant.api.batch_spec import BATCH_SPEC, MAX_ANNOTATION_CHARS, BatchSpec
 from cotenant.api.errors import InvalidField
 from cotenant.api.objects import Object, annotations_of, labels_of
-from cotenant.policy.admission_units import unit_slips
+from cotenant.policy.admission.units import unit_slips
 from cotenant.policy.kata import SANDBOX_CPU_QUOTA, SANDBOX_KEYS, SANDBOX_MEMORY, sandbox_annotations
 from cotenant.policy.qos import KubeClass, Priority, QoS, declared_priority, declared_qos, kube_class
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from cotenant.api.objects import Object
-from cotenant.policy.fields import Fields, Path, flatten
+from cotenant.policy.config.fields import Fields, Path, flatten
 
 FIELD_MANAGER = "cotenant-manager"
 USER_FIELD_MANAGERS = ("argocd-controller", "kustomize-controller", "helm-controller", "helm", "k9s")

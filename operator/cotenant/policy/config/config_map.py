@@ -12,7 +12,7 @@ from cotenant.api.models.selector_index import SelectorIndex, places_in
 from cotenant.api.objects import Object, overlay
 from cotenant.api.parsing.documents import InvalidDocument, parse_document
 from cotenant.api.parsing.validation import MAX_PROBLEMS, Conformed, Problem, conform, join_path, nearest
-from cotenant.policy.config_keys import CONFIG_KEYS, ConfigKey
+from cotenant.policy.config.config_keys import CONFIG_KEYS, ConfigKey
 
 # Each entry inherits the cluster's settings, and each node gets a copy. Every field there is makes about 200.
 MAX_SETTINGS = 1000

@@ -9,7 +9,7 @@ from cotenant.api import keys, offer_note
 from cotenant.api.objects import Object
 from cotenant.api.offer_note import OfferNote, quantities
 from cotenant.api.quantity import LARGEST
-from cotenant.policy.capacity import HALTS, Capacity
+from cotenant.policy.lending.capacity import HALTS, Capacity
 
 
 class Offer(NamedTuple):

@@ -11,8 +11,8 @@ import msgspec
 
 from cotenant.api.objects import Object
 from cotenant.api.quantity import format_quantity
-from cotenant.policy.member_identity import SAMPLED_NODES
-from cotenant.policy.member_tally import Share, Sums, Tally
+from cotenant.policy.members.identity import SAMPLED_NODES
+from cotenant.policy.members.tally import Share, Sums, Tally
 
 MILLI = 1000
 MAX_HELD_BYTES = 192 << 20  # Kubernetes' most, 150,000 pods, if no two are alike; else some 700,000.

@@ -11,10 +11,10 @@ from cotenant.api.errors import InvalidField, quoted
 from cotenant.api.memory_policy import PREFIXES, container_of, is_policy_key, parse_policy
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.wording import some
-from cotenant.policy.admission import LIMIT_RANGER, containers_of, is_mirror
-from cotenant.policy.admission_annotations import idle_annotations
-from cotenant.policy.class_rules import class_errors
-from cotenant.policy.config import ConfigCheck, check_config
+from cotenant.policy.admission.annotations import idle_annotations
+from cotenant.policy.admission.class_rules import class_errors
+from cotenant.policy.admission.pods import LIMIT_RANGER, containers_of, is_mirror
+from cotenant.policy.config.config_map import ConfigCheck, check_config
 from cotenant.policy.config_advice import advice
 from cotenant.policy.qos import KubeClass, QoS, declared_qos, kube_class
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cotenant.policy.fields import Path
+from cotenant.policy.config.fields import Path
 
 _UNDECLARED = re.compile(r"\.(spec\.\S+): (field not declared in schema|expected [^,\n]+)")
 

@@ -11,10 +11,10 @@ from cotenant.api.amount import Amount, parse_amount
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.offer_note import note_of
 from cotenant.api.quantity import LARGEST
-from cotenant.policy.config import KeyConfig
+from cotenant.policy.config.config_map import KeyConfig
 from cotenant.policy.eviction_rules import Marks
-from cotenant.policy.lending_room import Claim, Ledger, eviction_marks
-from cotenant.policy.lending_settings import LendingSettings, lending_settings
+from cotenant.policy.lending.room import Claim, Ledger, eviction_marks
+from cotenant.policy.lending.settings import LendingSettings, lending_settings
 from cotenant.policy.measurements import Measurements, PodUse, read_measurements, written_at
 from cotenant.policy.qos import (
     BORROWING_PRIORITIES,

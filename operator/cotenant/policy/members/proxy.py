@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cotenant.policy.member_identity import without_password
+from cotenant.policy.members.identity import without_password
 
 _FLAG = "--member-proxy-url"
 

@@ -16,10 +16,10 @@ from cotenant.api.offer_note import lent_amounts, read_note
 from cotenant.api.parsing.documents import InvalidDocument, parse_json
 from cotenant.api.protobuf import Schema, message_classes
 from cotenant.api.quantity import InvalidQuantity
-from cotenant.policy import lending_settings
-from cotenant.policy.capacity import ACTIVE_PHASES, Tenant, tenant
+from cotenant.policy.lending import settings
+from cotenant.policy.lending.capacity import ACTIVE_PHASES, Tenant, tenant
+from cotenant.policy.lending.node_offer import Offer
 from cotenant.policy.measurements import Measurements, read_measurements, written_at
-from cotenant.policy.node_offer import Offer
 
 POD_SELECTOR = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 
@@ -96,7 +96,7 @@ def node_record(node: Any) -> NodeRecord:
         name=metadata.name,
         uid=metadata.uid,
         labels={sys.intern(key): sys.intern(value) for key, value in metadata.labels.items()},
-        annotations={key: annotations[key] for key in lending_settings.ANNOTATIONS if key in annotations},
+        annotations={key: annotations[key] for key in settings.ANNOTATIONS if key in annotations},
         capacity=parse_amount(capacity),
         allocatable=parse_amount(allocatable),
         offer=Offer(

@@ -17,10 +17,10 @@ from cotenant.api.models.selector import InvalidSelector, Selector, parse_select
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.profile_record import PROFILE_RECORD, ProfileRecord, record_of
 from cotenant.api.quantity import InvalidQuantity
-from cotenant.policy.admission import Prepared, has_room_for, is_mirror
+from cotenant.policy.admission.pods import Prepared, has_room_for, is_mirror
+from cotenant.policy.admission.strategic_merge import InvalidPatch, patched_pod
+from cotenant.policy.admission.translation import declared_tier, translated, without_refilled_amounts
 from cotenant.policy.qos import kube_class
-from cotenant.policy.strategic_merge import InvalidPatch, patched_pod
-from cotenant.policy.translation import declared_tier, translated, without_refilled_amounts
 
 SKIP_TRANSLATION = "config.koordinator.sh/skip-update-resources"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from cotenant.api.conditions import condition, find_condition
 from cotenant.api.errors import quoted
 from cotenant.api.objects import Object
-from cotenant.policy.fields import Fields, Path, differing, show_path
+from cotenant.policy.config.fields import Fields, Path, differing, show_path
 
 SPEC_REFUSED = "SpecRefused"
 MAX_LISTED = 8

@@ -9,8 +9,8 @@ from cotenant.api.errors import quoted, shortened
 from cotenant.api.objects import Object
 from cotenant.api.quantity import parse_quantity
 from cotenant.api.wording import age
-from cotenant.policy.member_identity import reports_nodes, twins
-from cotenant.policy.member_status import SYNC_HOLD_SECONDS, Reason
+from cotenant.policy.members.identity import reports_nodes, twins
+from cotenant.policy.members.status import SYNC_HOLD_SECONDS, Reason
 
 # Twice what the fleet promises. Nobody marks figures stale while the fleet is dead or cut off from the hub.
 CURRENT_SECONDS = 60

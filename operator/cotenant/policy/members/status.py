@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from cotenant.api.conditions import condition, find_condition, timestamp
 from cotenant.api.objects import Object
-from cotenant.policy.summary import MAX_NAMES_SHOWN, Summary
+from cotenant.policy.members.summary import MAX_NAMES_SHOWN, Summary
 
 HOLD_SECONDS = 30
 SYNC_HOLD_SECONDS = 300  # After a restart of ours, a healthy member may wait long for its turn to be listed.

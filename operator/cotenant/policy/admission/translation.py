@@ -8,7 +8,7 @@ from cotenant.api.amount import whole
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.profile_record import record_of
 from cotenant.api.quantity import format_quantity
-from cotenant.policy.admission import CONTAINER_LISTS, LIMIT_RANGER, Prepared, is_mirror
+from cotenant.policy.admission.pods import CONTAINER_LISTS, LIMIT_RANGER, Prepared, is_mirror
 from cotenant.policy.qos import KubeClass, Priority, effective_priority, kube_class
 
 _TIER_NAMES = {Priority.BATCH: keys.BATCH_RESOURCES, Priority.MID: (keys.MID_CPU, keys.MID_MEMORY)}

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from cotenant.policy.config import ConfigCheck, KeyConfig, check_config
-from cotenant.policy.config_keys import CONFIG_KEYS
+from cotenant.policy.config.config_keys import CONFIG_KEYS
+from cotenant.policy.config.config_map import ConfigCheck, KeyConfig, check_config
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from cotenant.api.models.nodeslo import SystemStrategy
 from cotenant.api.models.resource_qos import NetworkQoS
 from cotenant.api.objects import Object, annotations_of, labels_of, overlay
 from cotenant.api.parsing.validation import conform
-from cotenant.policy.config import Entry, KeyConfig, pair_problems
-from cotenant.policy.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, RESOURCE_QOS, SYSTEM, ConfigKey
-from cotenant.policy.fields import Fields, Path, flatten, nest
-from cotenant.policy.overrides import Ownership, managed_spec, ownership
+from cotenant.policy.config.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, RESOURCE_QOS, SYSTEM, ConfigKey
+from cotenant.policy.config.config_map import Entry, KeyConfig, pair_problems
+from cotenant.policy.config.fields import Fields, Path, flatten, nest
+from cotenant.policy.config.overrides import Ownership, managed_spec, ownership
 
 _BANDWIDTH = "totalNetworkBandwidth"
 

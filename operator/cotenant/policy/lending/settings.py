@@ -14,7 +14,7 @@ from cotenant.api.lending_annotations import parse_reservation, parse_third_part
 from cotenant.api.models import nodemetric
 from cotenant.api.models.config import ColocationStrategy
 from cotenant.api.objects import Object, overlay
-from cotenant.policy.config import KeyConfig
+from cotenant.policy.config.config_map import KeyConfig
 
 ANNOTATIONS = (keys.COLOCATION_STRATEGY, keys.NODE_RESERVATION, keys.THIRD_PARTY_ALLOCATIONS)
 

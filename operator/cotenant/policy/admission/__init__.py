@@ -1,0 +1,1 @@
+"""What the webhook does to a pod, and what it refuses."""

@@ -1,0 +1,1 @@
+"""From the ConfigMap to the NodeSLO of each node."""

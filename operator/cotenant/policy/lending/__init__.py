@@ -1,0 +1,1 @@
+"""How much a node lends."""

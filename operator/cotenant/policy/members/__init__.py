@@ -1,0 +1,1 @@
+"""Member clusters: who they are, and what they add up to."""
