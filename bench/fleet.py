@@ -28,7 +28,7 @@ from cotenant.kube.client import Client
 from cotenant.kube.connection import load_connection
 from cotenant.kube.resources import CRDS
 from cotenant.policy.members.status import HEALTHY, Figures, next_status
-from cotenant.policy.members.summary import Ledger, Record
+from cotenant.policy.members.summary import Record, Totals
 from cotenant.sandbox.children import Children
 from cotenant.sandbox.control_plane import ControlPlane
 
@@ -158,9 +158,9 @@ class Benchmark:
             await fleet.follow(ours.expected())
             self._note(churn_rss_mib=rss_mib(fleet.pid))
             self._keep(churn_rss_ratio=self._median("churn_rss_mib") / synced_mib)
-        ledger, pods = _ledger_of(Replay(templates, self._pods))
+        totals, pods = _totals_of(Replay(templates, self._pods))
         for _ in range(self._runs):
-            self._note(summary_ms=_summary_seconds(ledger, pods) * 1e3)
+            self._note(summary_ms=_summary_seconds(totals, pods) * 1e3)
         compared = "fleet_peer_list_summary_ms" in self._samples
         self._keep(**{"summary_ratio": self._over_peer("summary_ms")} if compared else {})
 
@@ -198,22 +198,22 @@ class Benchmark:
         save(self.figures)
 
 
-def _ledger_of(replay: Replay) -> tuple[Ledger, list[Record]]:
-    ledger, records = Ledger(), {"Node": [], "Pod": []}
+def _totals_of(replay: Replay) -> tuple[Totals, list[Record]]:
+    totals, records = Totals(), {"Node": [], "Pod": []}
     for kind, decoder in (("Node", NODE_DECODER), ("Pod", POD_DECODER)):
         for _, key, _, body in decoder.page().feed(replay.list_body(kind)):
             records[kind].append(decoder.record(body))
-            ledger.change(key, None, records[kind][-1])
-    if not replay.expected().matches(ledger.summary().figures):
-        raise SystemExit("The sums of the ledger are not the loader's.")
-    return ledger, records["Pod"]
+            totals.change(key, None, records[kind][-1])
+    if not replay.expected().matches(totals.summary().figures):
+        raise SystemExit("The totals are not the loader's.")
+    return totals, records["Pod"]
 
 
-def _summary_seconds(ledger: Ledger, pods: list[Record]) -> float:
+def _summary_seconds(totals: Totals, pods: list[Record]) -> float:
     """Time what takes the place of the peer's recount: from the running sums to a status in JSON."""
     status, before = {}, time.process_time()
     for _ in range(SUMMARIES):
-        figures = Figures(ledger.summary(lambda: pods), "", time.time())
+        figures = Figures(totals.summary(lambda: pods), "", time.time())
         status = next_status(
             status, health=HEALTHY, has_held=True, figures=figures, generation=1, now=time.time()
         )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cotenant.fleet.informers import MemberInformers
 from cotenant.kube import informer as informer_module
 from cotenant.kube.resources import NODES, PODS
-from cotenant.policy.members.summary import Ledger
+from cotenant.policy.members.summary import Totals
 from tests.fleet.recount import by_value, recount
 from tests.fleet.simulated_member import SimulatedMember
 
@@ -87,18 +87,18 @@ def take(member, action, *arguments):
 
 
 async def play(existing, steps, chunk_size):
-    member, shared, ledger = SimulatedMember(chunk_size=chunk_size), MemberInformers(), Ledger()
+    member, shared, totals = SimulatedMember(chunk_size=chunk_size), MemberInformers(), Totals()
     for obj in existing:
         member.put(obj)
     async with shared.connected("member", member):
         informers = [shared.get("member", resource) for resource in (NODES, PODS)]
         for informer in informers:
-            informer.add_handler(ledger.change)
+            informer.add_handler(totals.change)
         for step, count in steps:
             take(member, *step)
             await passes(count)
             if count:  # Between two summaries, what is schedulable is adjusted and not counted afresh.
-                ledger.summary(informers[1].records)
+                totals.summary(informers[1].records)
         member.down, member.cut_after = False, None
         member.requests.clear()
         # An informer has read everything once it asks for what follows the last version.
@@ -109,7 +109,7 @@ async def play(existing, steps, chunk_size):
             ):
                 await passes(1)
     expected = recount(*(list(member.objects[kind].values()) for kind in ("Node", "Pod")))
-    assert by_value(ledger.summary(informers[1].records).figures) == expected
+    assert by_value(totals.summary(informers[1].records).figures) == expected
 
 
 @settings(max_examples=250)

@@ -1,6 +1,6 @@
 import pytest
 
-from cotenant.inspection.rollout import is_held
+from cotenant.inspection.convergence import is_held
 from cotenant.policy.measurements import parse_time
 
 RENEWED = "2026-01-01T00:00:00.000000Z"

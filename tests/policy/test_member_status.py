@@ -13,7 +13,7 @@ from cotenant.policy.members.status import (
     next_status,
     unwatched_status,
 )
-from cotenant.policy.members.summary import Ledger
+from cotenant.policy.members.summary import Totals
 
 DOWN = Health(Reason.NOT_REACHABLE, "connection refused")
 REFUSED = Health(Reason.INVALID_KUBECONFIG, "exec")
@@ -29,7 +29,7 @@ def status_after(timeline):
         elif health == NEW_KUBECONFIG:
             hold.kubeconfig_changed(now)
         else:
-            figures = Figures(Ledger().summary(), "v1.34.3", now) if health == HEALTHY else None
+            figures = Figures(Totals().summary(), "v1.34.3", now) if health == HEALTHY else None
             has_held = hold.observe(health, now)
             status = next_status(
                 status, health=health, has_held=has_held, figures=figures, generation=1, now=now
@@ -100,7 +100,7 @@ def test_a_replica_that_leaves_changes_only_stale(timeline):
 
 
 def test_figures_are_never_dated_ahead_after_the_clock_is_set_back():
-    figures = Figures(Ledger().summary(), "", confirmed_at=3600)
+    figures = Figures(Totals().summary(), "", confirmed_at=3600)
     status = next_status({}, health=HEALTHY, has_held=True, figures=figures, generation=1, now=7)
     assert status["observedTime"] == "1970-01-01T00:00:07Z"
 

@@ -1,14 +1,14 @@
 import pytest
 
 from cotenant.policy.members import summary
-from cotenant.policy.members.summary import BoundPod, Ledger, Node, node_share, pod_share
+from cotenant.policy.members.summary import BoundPod, Node, Totals, node_share, pod_share
 
 
 def figures(*shares):
-    ledger = Ledger()
+    totals = Totals()
     for number, share in enumerate(shares):
-        ledger.change(str(number), None, share)
-    return ledger.summary().figures
+        totals.change(str(number), None, share)
+    return totals.summary().figures
 
 
 def running(**requests):
@@ -38,13 +38,13 @@ def test_a_request_is_shown(name, thousandths, text):
 
 
 def test_a_zero_of_a_node_stays_until_its_last_node_goes():
-    ledger, share = Ledger(), node_share(ready=True, allocatable={"hugepages-1Gi": 0})
-    ledger.change("a", None, share)
-    ledger.change("b", None, share)
-    ledger.change("a", share, None)
-    assert ledger.summary().figures["resourceSummary"] == {"allocatable": {"hugepages-1Gi": "0"}}
-    ledger.change("b", share, None)
-    assert ledger.summary().figures["resourceSummary"] == {}
+    totals, share = Totals(), node_share(ready=True, allocatable={"hugepages-1Gi": 0})
+    totals.change("a", None, share)
+    totals.change("b", None, share)
+    totals.change("a", share, None)
+    assert totals.summary().figures["resourceSummary"] == {"allocatable": {"hugepages-1Gi": "0"}}
+    totals.change("b", share, None)
+    assert totals.summary().figures["resourceSummary"] == {}
 
 
 def test_the_pods_are_gone_through_only_when_a_node_opens_or_closes():
@@ -52,14 +52,14 @@ def test_the_pods_are_gone_through_only_when_a_node_opens_or_closes():
         return Node(node_share(ready=True, allocatable={"cpu": cpu}), "uid", schedulable)
 
     def put(key, record):
-        ledger.change(key, records.get(key), record)
+        totals.change(key, records.get(key), record)
         records[key] = record
 
     def room():
-        figures = ledger.summary(lambda: passes.append(1) or records.values()).figures["schedulableSummary"]
+        figures = totals.summary(lambda: passes.append(1) or records.values()).figures["schedulableSummary"]
         return [figures.get(total, {}).get("cpu") for total in ("allocated", "allocatable")], len(passes)
 
-    ledger, records, passes = Ledger(), {}, []
+    totals, records, passes = Totals(), {}, []
     put("open", node(8000, schedulable=True))
     put("cordoned", node(4000, schedulable=False))
     assert room() == ([None, "8"], 1)
@@ -82,10 +82,10 @@ def test_invented_names_do_not_push_out_what_nodes_offer():
 
 
 def test_the_largest_cluster_that_kubernetes_supports_fits_even_if_no_two_pods_are_alike():
-    ledger = Ledger()
+    totals = Totals()
     for number in range(150_000):
-        ledger.change(f"a-namespace/a-workload-7d9f8b6c5d-{number}", None, running(cpu=number, memory=1000))
-    assert ledger.excess() is None
+        totals.change(f"a-namespace/a-workload-7d9f8b6c5d-{number}", None, running(cpu=number, memory=1000))
+    assert totals.excess() is None
 
 
 @pytest.mark.parametrize(
@@ -93,11 +93,11 @@ def test_the_largest_cluster_that_kubernetes_supports_fits_even_if_no_two_pods_a
 )
 def test_a_limit_is_passed_and_room_comes_back(monkeypatch, limit, value, told):
     monkeypatch.setattr(summary, limit, value)
-    ledger, shares = Ledger(), {str(number): running(**{f"a.example/{number}": 1000}) for number in range(20)}
+    totals, shares = Totals(), {str(number): running(**{f"a.example/{number}": 1000}) for number in range(20)}
     for _ in range(50):
         for key, share in shares.items():
-            ledger.change(key, None, share)
-        assert told in ledger.excess()
+            totals.change(key, None, share)
+        assert told in totals.excess()
         for key, share in shares.items():
-            ledger.change(key, share, None)
-        assert ledger.excess() is None
+            totals.change(key, share, None)
+        assert totals.excess() is None

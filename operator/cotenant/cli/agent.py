@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from cotenant.api.keys import DEFAULT_NAMESPACE
-from cotenant.cli import node_options, options
-from cotenant.cli.eviction_options import EvictionKinds, eviction_kinds
+from cotenant.cli.flags import node_options, options
+from cotenant.cli.flags.eviction_options import EvictionKinds, eviction_kinds
 from cotenant.cli.output import fail
 
 app = typer.Typer()

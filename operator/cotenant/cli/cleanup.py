@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cotenant.api.keys import DEFAULT_NAMESPACE
-from cotenant.cli import options
+from cotenant.cli.flags import options
 from cotenant.cli.output import Format, Output, print_json, print_line, progress, warn
 
 app = typer.Typer()

@@ -12,7 +12,7 @@ import typer
 from cotenant.api.keys import DEFAULT_NAMESPACE
 from cotenant.api.objects import Object
 from cotenant.api.wording import age, cores, size
-from cotenant.cli import options
+from cotenant.cli.flags import options
 from cotenant.cli.output import (
     EXIT_PROBLEM,
     Format,

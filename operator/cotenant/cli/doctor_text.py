@@ -2,7 +2,7 @@
 
 from cotenant.api.wording import counted
 from cotenant.cli.output import Tone, Toned, print_item, print_line
-from cotenant.cli.survey_call import first, on_nodes, print_left_out
+from cotenant.cli.reader_call import first, on_nodes, print_left_out
 from cotenant.inspection.doctor.examine import Diagnosis
 from cotenant.inspection.doctor.problem import Problem, Severity
 

@@ -3,7 +3,7 @@
 import typer
 
 from cotenant.api.keys import DEFAULT_NAMESPACE
-from cotenant.cli import options
+from cotenant.cli.flags import options
 
 app = typer.Typer()
 

@@ -8,8 +8,14 @@ import typer
 from cotenant.api.keys import DEFAULT_NAMESPACE
 from cotenant.api.objects import Object
 from cotenant.api.wording import counted
-from cotenant.cli import options
-from cotenant.cli.member_options import NAME_THE_MEMBER, MemberContext, MemberKubeconfig, Name, print_outcome
+from cotenant.cli.flags import options
+from cotenant.cli.flags.member_options import (
+    NAME_THE_MEMBER,
+    MemberContext,
+    MemberKubeconfig,
+    Name,
+    print_outcome,
+)
 from cotenant.cli.output import Format, Output, fail, print_json, print_line, progress, warn
 
 app = typer.Typer()

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from cotenant.api import keys
-from cotenant.cli import options
-from cotenant.cli.eviction_options import EvictionKinds, eviction_kinds
+from cotenant.cli.flags import options
+from cotenant.cli.flags.eviction_options import EvictionKinds, eviction_kinds
 
 app = typer.Typer()
 

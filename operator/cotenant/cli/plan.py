@@ -7,9 +7,9 @@ import typer
 
 from cotenant.api import keys
 from cotenant.api.errors import quoted
-from cotenant.cli import options
 from cotenant.cli.check import load_config, mistakes_as_json, print_mistakes
 from cotenant.cli.files import Files
+from cotenant.cli.flags import options
 from cotenant.cli.output import EXIT_PROBLEM, Format, Output, fail, print_json
 
 if TYPE_CHECKING:
@@ -50,14 +50,12 @@ def plan(
     home = _namespace(config.manifest, namespace)
 
     from cotenant.cli.plan_text import print_plan
-    from cotenant.cli.survey_call import as_json, survey_cluster
+    from cotenant.cli.reader_call import as_json, read_cluster
     from cotenant.inspection.plan.forecast import Removal, forecast
 
     removal = Removal.ALL if replace else Removal.AS_KUBECTL_APPLY if config.manifest else Removal.NONE
     try:
-        result = survey_cluster(
-            kubeconfig, context, home, partial(forecast, data=config.data, removal=removal)
-        )
+        result = read_cluster(kubeconfig, context, home, partial(forecast, data=config.data, removal=removal))
         if output is Format.JSON:
             print_json(as_json(result) | mistakes_as_json(config))
         else:

@@ -6,11 +6,11 @@ from itertools import groupby
 from cotenant.api.errors import quoted
 from cotenant.api.wording import cores, counted, some
 from cotenant.cli.output import Tone, Toned, print_heading, print_item, print_line, print_table
-from cotenant.cli.survey_call import amount, first, on_nodes, print_left_out, print_more
+from cotenant.cli.reader_call import amount, first, on_nodes, print_left_out, print_more
+from cotenant.inspection.convergence import Finding
 from cotenant.inspection.plan.fields import Change, Hidden
 from cotenant.inspection.plan.forecast import Capacity, Plan
 from cotenant.inspection.plan.load import Squeeze, Victim
-from cotenant.inspection.rollout import Finding
 
 _CHANGES = 16
 _OTHERS = 5

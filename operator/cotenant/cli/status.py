@@ -3,7 +3,7 @@
 import typer
 
 from cotenant.api.keys import DEFAULT_NAMESPACE
-from cotenant.cli import options
+from cotenant.cli.flags import options
 from cotenant.cli.output import EXIT_PROBLEM, Format, Output, print_json
 
 app = typer.Typer()
@@ -18,11 +18,11 @@ def status(
     verbose: options.Verbose = False,
 ) -> None:
     """Show versions, the config's rollout, each feature's state, the capacity lent and recent evictions."""
+    from cotenant.cli.reader_call import as_json, read_cluster
     from cotenant.cli.status_text import print_status
-    from cotenant.cli.survey_call import as_json, survey_cluster
     from cotenant.inspection.status import read_status
 
-    found = survey_cluster(kubeconfig, context, namespace, read_status)
+    found = read_cluster(kubeconfig, context, namespace, read_status)
     if output is Format.JSON:
         print_json(as_json(found))
     else:

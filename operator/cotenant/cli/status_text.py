@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cotenant.api.wording import age, counted
 from cotenant.cli.output import Tone, Toned, print_item, print_line, print_table
-from cotenant.cli.survey_call import amount, on_nodes, print_left_out
+from cotenant.cli.reader_call import amount, on_nodes, print_left_out
 from cotenant.inspection.status import Capacity, Config, Eviction, Feature, Nodes, Status
 from cotenant.inspection.versions import Versions
 from cotenant.policy.measurements import parse_time

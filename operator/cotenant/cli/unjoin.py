@@ -6,8 +6,14 @@ from typing import Annotated
 import typer
 
 from cotenant.api.keys import DEFAULT_NAMESPACE
-from cotenant.cli import options
-from cotenant.cli.member_options import NAME_THE_MEMBER, MemberContext, MemberKubeconfig, Name, print_outcome
+from cotenant.cli.flags import options
+from cotenant.cli.flags.member_options import (
+    NAME_THE_MEMBER,
+    MemberContext,
+    MemberKubeconfig,
+    Name,
+    print_outcome,
+)
 from cotenant.cli.output import Format, Output, print_json, progress
 
 app = typer.Typer()

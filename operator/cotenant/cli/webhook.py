@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cotenant.api.keys import DEFAULT_NAMESPACE
-from cotenant.cli import options
+from cotenant.cli.flags import options
 
 app = typer.Typer()
 

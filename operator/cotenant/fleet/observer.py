@@ -14,7 +14,7 @@ from cotenant.kube.store import TooLarge
 from cotenant.kube.waiting import wait_for_news
 from cotenant.policy.members.identity import fingerprints
 from cotenant.policy.members.status import HEALTHY, SYNCING, Figures, Health
-from cotenant.policy.members.summary import Ledger, Record
+from cotenant.policy.members.summary import Record, Totals
 
 PROBE_SECONDS = 10
 PROBE_SECONDS_WHILE_FAILING = 2
@@ -29,7 +29,7 @@ class Observer:
     ) -> None:
         self._name, self._shared, self._on_change = name, shared, on_change
         self._client = Client(connection)
-        self._ledger = Ledger()
+        self._totals = Totals()
         self.informers: list[Informer[Record]] = []
         self._probed, self._version = SYNCING, ""
         self._probe_due = asyncio.Event()
@@ -58,7 +58,7 @@ class Observer:
             return None
         confirmed_at = min(informer.confirmed_at for informer in self.informers)
         _, pods = self.informers
-        summary = self._ledger.summary(pods.records)
+        summary = self._totals.summary(pods.records)
         marks = fingerprints(self._client.connection.access, summary.node_uids)
         return Figures(summary, self._version, confirmed_at, marks)
 
@@ -72,9 +72,9 @@ class Observer:
 
     def _count(self, key: str, old: Record | None, new: Record | None) -> None:
         if old != new:
-            self._ledger.change(key, old, new)
+            self._totals.change(key, old, new)
             self._on_change()
-            if new is not None and (excess := self._ledger.excess()):
+            if new is not None and (excess := self._totals.excess()):
                 raise TooLarge(f"the member is too large: {excess}")
 
     def _informer_health_changed(self) -> None:

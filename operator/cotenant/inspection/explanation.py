@@ -11,7 +11,7 @@ from cotenant.api.node.explanation import MAX_ANSWER_BYTES, PORT_FLAG, Answer, Q
 from cotenant.api.objects import Object, annotations_of
 from cotenant.api.parsing.manifests import Manifest
 from cotenant.inspection.agent_options import agent_options
-from cotenant.inspection.survey import LeftOut, Survey
+from cotenant.inspection.cluster_reader import ClusterReader, LeftOut
 from cotenant.kube import resources
 from cotenant.kube.errors import ApiError
 from cotenant.kube.port_forward import ask_pod
@@ -71,10 +71,10 @@ class _Setup:
         return Sources(self.config, self.node, self.nodeslo)
 
 
-async def explain_pod(survey: Survey, name: str, namespace: str | None) -> Explanation:
-    """`survey.namespace` is a guess at ours, since the user has named the pod's."""
-    namespace = namespace or survey.client.connection.access.namespace or "default"
-    pod = await survey.client.get(resources.PODS, name, namespace=namespace)
+async def explain_pod(reader: ClusterReader, name: str, namespace: str | None) -> Explanation:
+    """`reader.namespace` is a guess at ours, since the user has named the pod's."""
+    namespace = namespace or reader.client.connection.access.namespace or "default"
+    pod = await reader.client.get(resources.PODS, name, namespace=namespace)
     node_name = pod["spec"].get("nodeName")
     if not node_name:
         raise InvalidField(
@@ -83,57 +83,57 @@ async def explain_pod(survey: Survey, name: str, namespace: str | None) -> Expla
             cause="it is on no node yet",
             remedy="wait for the scheduler, or give its manifest to `cotenant explain -f`",
         )
-    await _find_home(survey)
-    node = await survey.get(resources.NODES, node_name, without=_WITHOUT_SOURCES)
-    setup = await _read_setup(survey, node_name, node)
+    await _find_home(reader)
+    node = await reader.get(resources.NODES, node_name, without=_WITHOUT_SOURCES)
+    setup = await _read_setup(reader, node_name, node)
     uid = annotations_of(pod).get(keys.MIRROR_POD, pod["metadata"]["uid"])
-    answer = await _ask_agent(survey, node_name, Question(version=1, pod=f"{namespace}/{name}", uid=uid))
-    settings = await _planned_here(survey, pod, setup) if answer.problem else answer.settings
+    answer = await _ask_agent(reader, node_name, Question(version=1, pod=f"{namespace}/{name}", uid=uid))
+    settings = await _planned_here(reader, pod, setup) if answer.problem else answer.settings
     return Explanation(
         node=node_name,
         settings=list(map(setup.sources.traced, settings)),
         problem=answer.problem,
         note=answer.note,
-        left_out=survey.left_out,
+        left_out=reader.left_out,
     )
 
 
-async def explain_node(survey: Survey, name: str) -> NodeExplanation:
-    await _find_home(survey)
-    setup = await _read_setup(survey, name, await survey.client.get(resources.NODES, name))
-    answer = await _ask_agent(survey, name, Question(version=1))
+async def explain_node(reader: ClusterReader, name: str) -> NodeExplanation:
+    await _find_home(reader)
+    setup = await _read_setup(reader, name, await reader.client.get(resources.NODES, name))
+    answer = await _ask_agent(reader, name, Question(version=1))
     return NodeExplanation(
         node=name,
         settings=list(map(setup.sources.traced, answer.settings)),
         problem=answer.problem,
         note=answer.note,
-        left_out=survey.left_out,
+        left_out=reader.left_out,
         spec=list(setup.sources.of_spec(name)),
         features=(setup.nodeslo.get("status") or {}).get("features") or [],
-        sums=await _sums(survey, name, setup),
+        sums=await _sums(reader, name, setup),
         offered=offer_note.quantities(offer_note.offered(setup.node)),
     )
 
 
-async def _find_home(survey: Survey) -> None:
+async def _find_home(reader: ClusterReader) -> None:
     try:
-        marker = await installation.find(survey.client, resources.PRIORITY_CLASSES, installation.NAME)
+        marker = await installation.find(reader.client, resources.PRIORITY_CLASSES, installation.NAME)
     except ApiError as error:
         if error.code != 403:
             raise
     else:
-        survey.namespace = annotations_of(marker or {}).get(installation.HOME, survey.namespace)
+        reader.namespace = annotations_of(marker or {}).get(installation.HOME, reader.namespace)
 
 
-async def _read_setup(survey: Survey, name: str, node: Object | None) -> _Setup:
-    nodeslo = await survey.get(resources.NODE_SLOS, name, without="the NodeSLO")
-    config_map = await survey.get(resources.CONFIG_MAPS, keys.CONFIG_MAP, without=_WITHOUT_SOURCES)
+async def _read_setup(reader: ClusterReader, name: str, node: Object | None) -> _Setup:
+    nodeslo = await reader.get(resources.NODE_SLOS, name, without="the NodeSLO")
+    config_map = await reader.get(resources.CONFIG_MAPS, keys.CONFIG_MAP, without=_WITHOUT_SOURCES)
     config: dict[str, KeyConfig] = {}
     if node and config_map is not None:
         data, binary = (config_map.get(part) or {} for part in ("data", "binaryData"))
         in_force = config_in_force(data, {}, binary)
         if in_force.check.errors:
-            kept = await survey.get(
+            kept = await reader.get(
                 resources.CONFIG_MAPS, keys.LAST_GOOD_CONFIG_MAP, without=_WITHOUT_SOURCES
             )
             in_force = config_in_force(data, (kept or {}).get("data") or {}, binary)
@@ -141,18 +141,18 @@ async def _read_setup(survey: Survey, name: str, node: Object | None) -> _Setup:
     return _Setup(node or {}, nodeslo or {}, config)
 
 
-async def _ask_agent(survey: Survey, node: str, question: Question) -> Answer:
-    survey.on_progress(f"Asking the agent of {node}")
+async def _ask_agent(reader: ClusterReader, node: str, question: Question) -> Answer:
+    reader.on_progress(f"Asking the agent of {node}")
     agent = f"the agent of node {node}"
     try:
-        pods = await survey.client.list(
+        pods = await reader.client.list(
             resources.PODS,
-            namespace=survey.namespace,
+            namespace=reader.namespace,
             label_selector=_AGENTS,
             field_selector=f"spec.nodeName={node},status.phase=Running",
         )
         if not pods:
-            where = quoted(survey.namespace)
+            where = quoted(reader.namespace)
             return Answer(
                 problem=f"no agent runs on node {node} in namespace {where}; `cotenant doctor` says why"
             )
@@ -161,8 +161,8 @@ async def _ask_agent(survey: Survey, node: str, question: Question) -> Answer:
         if not port:
             return Answer(problem=f"{agent} has no {PORT_FLAG}; upgrade the chart")
         line = await ask_pod(
-            survey.client,
-            survey.namespace,
+            reader.client,
+            reader.namespace,
             pod["metadata"]["name"],
             port,
             msgspec.json.encode(question),
@@ -171,7 +171,7 @@ async def _ask_agent(survey: Survey, node: str, question: Question) -> Answer:
         answer = decode_json(line, Answer)
     except ApiError as error:
         rights = (
-            f"it takes list on pods, and get and create on pods/portforward, in {quoted(survey.namespace)}"
+            f"it takes list on pods, and get and create on pods/portforward, in {quoted(reader.namespace)}"
         )
         remedy = (
             rights if error.code == 403 else "check that its pod is ready, and that `kubectl logs` reaches it"
@@ -186,16 +186,16 @@ def _explain_port(pod: Object) -> int:
     return int(port) if port.isdecimal() and len(port) <= 5 else 0
 
 
-async def _planned_here(survey: Survey, pod: Object, setup: _Setup) -> list[Setting]:
+async def _planned_here(reader: ClusterReader, pod: Object, setup: _Setup) -> list[Setting]:
     """With no agent to ask, work out what one would want."""
     if not setup.nodeslo or api_pod(pod).finished:
         return []
     objects = [pod, setup.node, setup.nodeslo]
     if class_name := pod["spec"].get("runtimeClassName"):
         objects.append(
-            await survey.get(resources.RUNTIME_CLASSES, class_name, without="the pod's handler") or {}
+            await reader.get(resources.RUNTIME_CLASSES, class_name, without="the pod's handler") or {}
         )
-    agent = await survey.get(
+    agent = await reader.get(
         installation.WORKLOADS["agent"], f"{installation.NAME}-agent", without="the agent's flags"
     )
     try:
@@ -208,11 +208,11 @@ async def _planned_here(survey: Survey, pod: Object, setup: _Setup) -> list[Sett
     return [each for each in planned.settings if each.owner not in planned.tiers]
 
 
-async def _sums(survey: Survey, name: str, setup: _Setup) -> tuple[Capacity, Preview] | None:
+async def _sums(reader: ClusterReader, name: str, setup: _Setup) -> tuple[Capacity, Preview] | None:
     without = "the batch capacity"
-    nodemetric = await survey.get(resources.NODE_METRICS, name, without=without)
-    pods = await survey.attempt(
-        survey.client.list(resources.PODS, field_selector=f"spec.nodeName={name}"), without=without
+    nodemetric = await reader.get(resources.NODE_METRICS, name, without=without)
+    pods = await reader.attempt(
+        reader.client.list(resources.PODS, field_selector=f"spec.nodeName={name}"), without=without
     )
     if nodemetric is None or pods is None or COLOCATION.name not in setup.config:
         return None

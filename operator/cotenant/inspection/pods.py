@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cotenant.api.objects import Object
-from cotenant.inspection.survey import Survey
+from cotenant.inspection.cluster_reader import ClusterReader
 from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.kube.resources import PODS
 from cotenant.policy import eviction_rules
@@ -55,7 +55,7 @@ class Pod(NamedTuple):
 
 
 async def read_pods(
-    survey: Survey, *, without: str, labels: str | None = None
+    reader: ClusterReader, *, without: str, labels: str | None = None
 ) -> Mapping[str, list[Pod]] | None:
     """Return each node's pods that have not finished."""
     shapes: dict[object, Shape] = {}
@@ -74,7 +74,7 @@ async def read_pods(
         return Pod(metadata.namespace, metadata.name, node, shapes[identity])
 
     decoder = ProtobufDecoder(_KIND, keep)
-    pods = await survey.list(PODS, decoder, without=without, fields=POD_SELECTOR, labels=labels)
+    pods = await reader.list(PODS, decoder, without=without, fields=POD_SELECTOR, labels=labels)
     if pods is None:
         return None
     by_node = defaultdict(list)

@@ -10,7 +10,7 @@ import msgspec
 from cotenant.api import keys
 from cotenant.api.models.eviction import DEFAULT_KINDS
 from cotenant.api.objects import Object
-from cotenant.inspection.survey import Survey
+from cotenant.inspection.cluster_reader import ClusterReader
 from cotenant.kube import resources
 from cotenant.kube.errors import ApiError
 from cotenant.lifecycle import installation
@@ -72,39 +72,39 @@ class Reports:
         return {"status": {}, **msgspec.json.decode(self._packed.get(node, b"{}"))}
 
 
-async def take_snapshot(survey: Survey, *, needs_config: bool = False) -> Snapshot:
+async def take_snapshot(reader: ClusterReader, *, needs_config: bool = False) -> Snapshot:
     """With `needs_config`, it fails unless the ConfigMap and the Nodes can be read."""
-    await _refuse_wrong_namespace(survey)
-    config_map = await survey.get(
+    await _refuse_wrong_namespace(reader)
+    config_map = await reader.get(
         resources.CONFIG_MAPS, keys.CONFIG_MAP, without=None if needs_config else "the config"
     )
-    last_good = config_map and await survey.get(
+    last_good = config_map and await reader.get(
         resources.CONFIG_MAPS, keys.LAST_GOOD_CONFIG_MAP, without="the last good value of a key with errors"
     )
-    workloads = await survey.attempt(
-        installation.workloads(survey.client, survey.namespace),
+    workloads = await reader.attempt(
+        installation.workloads(reader.client, reader.namespace),
         without="the processes and their chart values",
     )
-    nodes = await survey.list(resources.NODES, _slim_node, without=None if needs_config else "the Nodes")
-    nodeslos = await survey.list(
+    nodes = await reader.list(resources.NODES, _slim_node, without=None if needs_config else "the Nodes")
+    nodeslos = await reader.list(
         resources.NODE_SLOS, _slim_nodeslo, without="what each node holds, overrides and enforces"
     )
     texts = (last_good or {}).get("data") or {}
-    return Snapshot(time.time(), survey.namespace, config_map, texts, workloads, nodes, nodeslos)
+    return Snapshot(time.time(), reader.namespace, config_map, texts, workloads, nodes, nodeslos)
 
 
-async def read_reports(survey: Survey, *, without: str) -> Reports | None:
+async def read_reports(reader: ClusterReader, *, without: str) -> Reports | None:
     def pack(nodemetric: Object) -> bytes:
         parts = {part: nodemetric.get(part) or {} for part in ("spec", "status")}
         return msgspec.json.encode(parts | {"writtenAt": written_at(nodemetric)})
 
-    packed = await survey.list(resources.NODE_METRICS, pack, without=without)
+    packed = await reader.list(resources.NODE_METRICS, pack, without=without)
     return None if packed is None else Reports(packed)
 
 
-async def _refuse_wrong_namespace(survey: Survey) -> None:
+async def _refuse_wrong_namespace(reader: ClusterReader) -> None:
     try:
-        await installation.require_home(survey.client, survey.namespace)
+        await installation.require_home(reader.client, reader.namespace)
     except ApiError as error:
         if error.code != 403:  # This only guards against a slip, so nothing is missed without it.
             raise

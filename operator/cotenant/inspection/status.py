@@ -6,11 +6,11 @@ from itertools import groupby
 
 from cotenant.api import keys
 from cotenant.api.objects import Object
-from cotenant.inspection import rollout
+from cotenant.inspection import convergence
+from cotenant.inspection.cluster_reader import ClusterReader, LeftOut, Output
 from cotenant.inspection.lending import Lending, lending_of, offered
 from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Snapshot, read_reports, take_snapshot
-from cotenant.inspection.survey import LeftOut, Shown, Survey
 from cotenant.inspection.versions import Versions, read_versions
 from cotenant.kube.resources import EVENTS
 from cotenant.policy.qos import QoS
@@ -19,14 +19,14 @@ from cotenant.policy.requests import pod_requests
 _OUTCOMES = {"evictPodSuccess": "Evicted", "evictPodFail": "Failed", "EvictionNotAllowed": "NotAllowed"}
 
 
-class Config(Shown):
+class Config(Output):
     exists: bool
     accepted: bool
     errors: list[str]
     warnings: list[str]
 
 
-class Nodes(Shown):
+class Nodes(Output):
     total: int
     configured: int
     confirmed: int
@@ -35,35 +35,35 @@ class Nodes(Shown):
     without_agent: list[str]
 
 
-class Feature(Shown):
+class Feature(Output):
     name: str
     enforced: int
     emulated: int
     unsupported: int
     conflict: int
-    reasons: list[rollout.Finding]
+    reasons: list[convergence.Finding]
 
 
-class Resource(Shown):
+class Resource(Output):
     lent: int
     requested: int | None
     used: int | None
 
 
-class Capacity(Shown):
+class Capacity(Output):
     nodes: int
     resources: dict[str, Resource]
     withheld: dict[str, list[str]]
 
 
-class Eviction(Shown):
+class Eviction(Output):
     time: str
     object: str
     outcome: str
     message: str
 
 
-class Status(Shown):
+class Status(Output):
     """A part that could not be read is None."""
 
     config: Config | None
@@ -80,31 +80,31 @@ class Status(Shown):
         return not self.left_out and self.manager != "Absent" and bool(self.config and self.config.accepted)
 
 
-async def read_status(survey: Survey) -> Status:
-    snapshot = await take_snapshot(survey)
-    leads = await rollout.read_manager_leads(survey, snapshot.time)
-    reporting = await rollout.read_reporting(survey, snapshot)
-    reports = await read_reports(survey, without="what Batch pods use")
-    borrowers = await read_pods(survey, without="what BE pods request", labels=f"{keys.QOS_CLASS}={QoS.BE}")
-    evictions = await _read_evictions(survey)
-    versions = await read_versions(survey)
-    survey.on_progress("Adding up")
+async def read_status(reader: ClusterReader) -> Status:
+    snapshot = await take_snapshot(reader)
+    leads = await convergence.read_manager_leads(reader, snapshot.time)
+    reporting = await convergence.read_reporting(reader, snapshot)
+    reports = await read_reports(reader, without="what Batch pods use")
+    borrowers = await read_pods(reader, without="what BE pods request", labels=f"{keys.QOS_CLASS}={QoS.BE}")
+    evictions = await _read_evictions(reader)
+    versions = await read_versions(reader)
+    reader.on_progress("Adding up")
     return Status(
         config=_config(snapshot),
         manager=_manager(snapshot, leads),
         nodes=_nodes(snapshot, reporting),
-        features=None if snapshot.nodeslos is None else _features(rollout.findings_of(reporting)),
+        features=None if snapshot.nodeslos is None else _features(convergence.findings_of(reporting)),
         capacity=_capacity(snapshot, lending_of(snapshot, reports) if reports else None, borrowers),
         evictions=evictions,
-        left_out=survey.left_out,
+        left_out=reader.left_out,
         versions=versions,
     )
 
 
-async def _read_evictions(survey: Survey) -> list[Eviction] | None:
+async def _read_evictions(reader: ClusterReader) -> list[Eviction] | None:
     evictions: list[Eviction] = []
     for reason in _OUTCOMES:
-        found = await survey.list(EVENTS, _eviction, without="the evictions", fields=f"reason={reason}")
+        found = await reader.list(EVENTS, _eviction, without="the evictions", fields=f"reason={reason}")
         if found is None:
             return None
         evictions += found.values()
@@ -142,7 +142,7 @@ def _manager(snapshot: Snapshot, leads: bool | None) -> str | None:
 def _nodes(snapshot: Snapshot, reporting: Mapping[str, Object]) -> Nodes | None:
     if snapshot.config is None or snapshot.nodes is None or snapshot.nodeslos is None:
         return None
-    progress = rollout.rollout_of(snapshot, reporting)
+    progress = convergence.rollout_of(snapshot, reporting)
     return Nodes(
         total=len(snapshot.nodes),
         configured=len(snapshot.nodes) - len(progress.behind),
@@ -153,8 +153,8 @@ def _nodes(snapshot: Snapshot, reporting: Mapping[str, Object]) -> Nodes | None:
     )
 
 
-def _features(findings: Sequence[rollout.Finding]) -> list[Feature]:
-    def feature(name: str, reasons: list[rollout.Finding]) -> Feature:
+def _features(findings: Sequence[convergence.Finding]) -> list[Feature]:
+    def feature(name: str, reasons: list[convergence.Finding]) -> Feature:
         states = Counter(each.state for each in reasons for _ in each.nodes)
         return Feature(
             name=name,

@@ -3,24 +3,24 @@
 from collections import Counter
 
 from cotenant.api.objects import Object, labels_of
-from cotenant.inspection.survey import Shown, Survey
+from cotenant.inspection.cluster_reader import ClusterReader, Output
 from cotenant.kube.resources import PODS
 from cotenant.lifecycle.installation import COMPONENT, SELECTOR, WORKLOADS
 
 _DIGEST_DIGITS = 12
 
 
-class Versions(Shown):
+class Versions(Output):
     processes: dict[str, dict[str, int]]  # Running pods, by process and then by version.
     mixed: bool
 
 
-async def read_versions(survey: Survey) -> Versions | None:
-    pods = await survey.list(
+async def read_versions(reader: ClusterReader) -> Versions | None:
+    pods = await reader.list(
         PODS,
         _process_and_version,
         without="each process's version",
-        namespace=survey.namespace,
+        namespace=reader.namespace,
         labels=f"{SELECTOR},{COMPONENT} in ({','.join(WORKLOADS)})",
         fields="status.phase=Running",
     )

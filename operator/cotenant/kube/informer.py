@@ -18,13 +18,13 @@ from typing import NoReturn, TypeVar
 from cotenant.kube.client import PAGE_SIZE, Client, Query
 from cotenant.kube.decoder import Decoder, Event, Page
 from cotenant.kube.errors import ApiError, BadResponse, Expired, NotFound, Unreachable
-from cotenant.kube.gathering import read_gathered
 from cotenant.kube.json_decoder import JsonDecoder
 from cotenant.kube.list_gate import ListGate
+from cotenant.kube.read_coalescing import read_gathered
 from cotenant.kube.resources import Resource
 from cotenant.kube.store import MAX_VERSION_CHARS, Store, TooLarge
-from cotenant.kube.turns import SLICE, in_turns
 from cotenant.kube.waiting import wait_for_news
+from cotenant.kube.yielding import SLICE, in_turns
 
 __all__ = ["Informer", "JsonDecoder"]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from cotenant.api.objects import labels_of
 from cotenant.api.wording import counted, some
+from cotenant.inspection.cluster_reader import ClusterReader
 from cotenant.inspection.doctor.problem import Problem, Severity
 from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Snapshot
-from cotenant.inspection.survey import Survey
 from cotenant.kube import resources
 from cotenant.policy.config.config_keys import COLOCATION
 from cotenant.policy.config_advice import advice
@@ -22,16 +22,16 @@ def config_problems(snapshot: Snapshot) -> Iterator[Problem]:
         yield Problem(severity=Severity.WARNING, reason="ConfigWarning", message=message, remedy=each.remedy)
 
 
-async def priority_problems(survey: Survey, snapshot: Snapshot) -> list[Problem] | None:
+async def priority_problems(reader: ClusterReader, snapshot: Snapshot) -> list[Problem] | None:
     """Return None if it cannot be told. Pods are read only where capacity is lent, as Batch pods need that."""
     lending = snapshot.config and snapshot.config.keys.get(COLOCATION.name)
     if not (lending and lending.cluster.get("enable")):
         return []
     without = "whether Batch pods outrank services"
-    batch = await survey.get(resources.PRIORITY_CLASSES, Priority.BATCH, without=without)
+    batch = await reader.get(resources.PRIORITY_CLASSES, Priority.BATCH, without=without)
     if not batch:
         return None if batch is None else []
-    if (by_node := await read_pods(survey, without=without)) is None:
+    if (by_node := await read_pods(reader, without=without)) is None:
         return None
     return list(_outranked((pod for pods in by_node.values() for pod in pods), batch["value"]))
 

@@ -9,9 +9,9 @@ from cotenant.api.conditions import find_condition
 from cotenant.api.errors import quoted
 from cotenant.api.objects import Object
 from cotenant.api.wording import some
+from cotenant.inspection.convergence import Finding, findings_of, rollout_of
 from cotenant.inspection.doctor.problem import Problem, Severity
 from cotenant.inspection.lending import Lending, offered
-from cotenant.inspection.rollout import Finding, findings_of, rollout_of
 from cotenant.inspection.snapshot import Snapshot
 from cotenant.policy.config.config_keys import THRESHOLD
 from cotenant.policy.config.fields import Path, nest, show_path

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from cotenant.inspection.survey import Shown
+from cotenant.inspection.cluster_reader import Output
 
 
 class Severity(StrEnum):
@@ -10,7 +10,7 @@ class Severity(StrEnum):
     WARNING = "warning"
 
 
-class Problem(Shown, kw_only=True):
+class Problem(Output, kw_only=True):
     severity: Severity = Severity.ERROR
     reason: str
     message: str

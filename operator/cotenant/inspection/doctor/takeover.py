@@ -8,12 +8,12 @@ from cotenant.api import keys
 from cotenant.api.amount import Amount
 from cotenant.api.objects import Object
 from cotenant.api.wording import cores, size
+from cotenant.inspection.cluster_reader import ClusterReader
 from cotenant.inspection.doctor.problem import Problem, Severity
 from cotenant.inspection.lending import measured_in, offered, settings_of
 from cotenant.inspection.plan.load import capacity_after
 from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Snapshot, read_reports
-from cotenant.inspection.survey import Survey
 from cotenant.policy.config.config_keys import THRESHOLD
 from cotenant.policy.config.config_map import KeyConfig
 from cotenant.policy.measurements import Measurements
@@ -22,7 +22,7 @@ _MID = (keys.MID_CPU, keys.MID_MEMORY)
 _NOTHING = Amount(0, 0)
 
 
-async def mid_offer_problems(survey: Survey, snapshot: Snapshot) -> list[Problem] | None:
+async def mid_offer_problems(reader: ClusterReader, snapshot: Snapshot) -> list[Problem] | None:
     """Return None if that cannot be told. Nothing is read for it unless a node offers mid resources."""
     if snapshot.nodes is None or snapshot.config is None or snapshot.nodeslos is None:
         return None
@@ -30,7 +30,7 @@ async def mid_offer_problems(survey: Survey, snapshot: Snapshot) -> list[Problem
     if not lenders:
         return []
     without = "whether the mid offer falls at a takeover"
-    if (reports := await read_reports(survey, without=without)) is None:
+    if (reports := await read_reports(reader, without=without)) is None:
         return None
     # Koordinator still decides the offer where we only observe, or where a koordlet's prediction feeds it.
     ahead = {
@@ -39,7 +39,7 @@ async def mid_offer_problems(survey: Survey, snapshot: Snapshot) -> list[Problem
         if (measured := measured_in(reports.get(name)))
         and (snapshot.only_observes or measured.prod_reclaimable != _NOTHING)
     }
-    if (pods := await read_pods(survey, without=without) if ahead else {}) is None:
+    if (pods := await read_pods(reader, without=without) if ahead else {}) is None:
         return None
     falls = {
         name: fall

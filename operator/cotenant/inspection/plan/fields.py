@@ -7,9 +7,9 @@ from typing import Any
 
 from cotenant.api.objects import Object, labels_of
 from cotenant.api.wording import counted, some
+from cotenant.inspection.cluster_reader import Output
 from cotenant.inspection.lending import settings_of
 from cotenant.inspection.snapshot import Snapshot
-from cotenant.inspection.survey import Shown
 from cotenant.policy.config.config_keys import COLOCATION
 from cotenant.policy.config.config_map import KeyConfig
 from cotenant.policy.config.fields import Fields, Path, differing, flatten, nest, show_path
@@ -22,14 +22,14 @@ LENDING = "colocation"  # Stands before the fields of colocation-config, which a
 Config = Mapping[str, KeyConfig]
 
 
-class Change(Shown):
+class Change(Output):
     field: str
     before: Any
     after: Any
     nodes: list[str]
 
 
-class Hidden(Shown):
+class Hidden(Output):
     field: str
     wanted: Any
     stays: Any

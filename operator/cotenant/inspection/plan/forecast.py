@@ -7,13 +7,13 @@ from cotenant.api import keys
 from cotenant.api.objects import Object, annotations_of, labels_of
 from cotenant.api.parsing.documents import InvalidDocument, parse_json
 from cotenant.api.wording import counted
-from cotenant.inspection import rollout
+from cotenant.inspection import convergence
+from cotenant.inspection.cluster_reader import ClusterReader, LeftOut, Output
 from cotenant.inspection.lending import measured_in, offered, settings_of
 from cotenant.inspection.plan import enforcement, fields, load
 from cotenant.inspection.plan.fields import LENDING, Config, NodeChange
 from cotenant.inspection.pods import Pod, read_pods
 from cotenant.inspection.snapshot import Reports, Snapshot, read_reports, take_snapshot
-from cotenant.inspection.survey import LeftOut, Shown, Survey
 from cotenant.policy.config.config_keys import CONFIG_KEYS, HOST_APPLICATIONS, THRESHOLD
 from cotenant.policy.config.last_good import config_in_force
 from cotenant.policy.config_advice import advice
@@ -32,7 +32,7 @@ class Removal(Enum):
     ALL = auto()
 
 
-class Offer(Shown):
+class Offer(Output):
     """By resource, in milli-cores and bytes."""
 
     before: dict[str, int]
@@ -43,26 +43,26 @@ class Capacity(Offer):
     nodes: dict[str, Offer]  # Those whose offer changes.
 
 
-class Load(Shown):
+class Load(Output):
     capacity: Capacity
     squeezed: list[load.Squeeze]
     evicted: list[load.Victim]
     unmeasured: list[str]
 
 
-class Plan(Shown):
+class Plan(Output):
     nodes: int
     changed_nodes: int
     changes: list[fields.Change]
     hidden: list[fields.Hidden]
-    unenforced: list[rollout.Finding]
+    unenforced: list[convergence.Finding]
     load: Load | None  # None if the change has no bearing on it, or it could not be read.
     notes: list[str]
     left_out: list[LeftOut]
 
 
-async def forecast(survey: Survey, *, data: Mapping[str, str], removal: Removal) -> Plan:
-    snapshot = await take_snapshot(survey, needs_config=True)
+async def forecast(reader: ClusterReader, *, data: Mapping[str, str], removal: Removal) -> Plan:
+    snapshot = await take_snapshot(reader, needs_config=True)
     kept, notes = _other_keys(snapshot.config_map or {}, data, removal)
     assert snapshot.config is not None
     old, new = snapshot.config.keys, config_in_force({**kept, **data}, snapshot.config.last_good)
@@ -71,17 +71,17 @@ async def forecast(survey: Survey, *, data: Mapping[str, str], removal: Removal)
         notes.append(
             "Cotenant only observes, so none of this happens until the chart value observeOnly is false"
         )
-    elif await rollout.read_manager_leads(survey, snapshot.time) is False:
+    elif await convergence.read_manager_leads(reader, snapshot.time) is False:
         notes.append("no manager holds the Lease, so none of this happens until one does")
 
-    survey.on_progress("Comparing")
+    reader.on_progress("Comparing")
     nodes = snapshot.nodes or {}
     every = [fields.node_change(snapshot, old, new.keys, node) for node in nodes.values()]
     # The caller has told what the files show by themselves.
     told = advice({key: each for key, each in new.keys.items() if key in data})
     notes += (str(each) for each in advice(new.keys, map(labels_of, nodes.values())) if each not in told)
     changed = [each for each in every if each.changed]
-    reporting = await rollout.read_reporting(survey, snapshot)
+    reporting = await convergence.read_reporting(reader, snapshot)
     predictor = enforcement.Predictor(snapshot)
     shortfalls = [
         (each.name, feature)
@@ -94,10 +94,10 @@ async def forecast(survey: Survey, *, data: Mapping[str, str], removal: Removal)
         changed_nodes=len(changed),
         changes=fields.changes_of(changed),
         hidden=fields.hidden_of(every),
-        unenforced=rollout.grouped(shortfalls),
-        load=await _read_load(survey, snapshot, new.keys, loaded, reporting) if loaded else None,
+        unenforced=convergence.grouped(shortfalls),
+        load=await _read_load(reader, snapshot, new.keys, loaded, reporting) if loaded else None,
         notes=[*notes, *fields.notes_of(every, new.keys, list(nodes.values()))],
-        left_out=survey.left_out,
+        left_out=reader.left_out,
     )
 
 
@@ -123,21 +123,21 @@ def _last_applied(config_map: Object) -> list[str]:
 
 
 async def _read_load(
-    survey: Survey,
+    reader: ClusterReader,
     snapshot: Snapshot,
     config: Config,
     changes: Sequence[NodeChange],
     reporting: Mapping[str, Object],
 ) -> Load | None:
     without = "how capacity moves, and which pods would be squeezed or evicted"
-    reports = await read_reports(survey, without=without)
-    pods = None if reports is None else await read_pods(survey, without=without)
+    reports = await read_reports(reader, without=without)
+    pods = None if reports is None else await read_pods(reader, without=without)
     if reports is None or pods is None:
         return None
     nodes = snapshot.nodes or {}
     result = Load(capacity=Capacity(before={}, after={}, nodes={}), squeezed=[], evicted=[], unmeasured=[])
     for done, change in enumerate(changes):
-        survey.on_progress(f"Working out the load: {done:,} of {counted(len(changes), 'node')}")
+        reader.on_progress(f"Working out the load: {done:,} of {counted(len(changes), 'node')}")
         halted = change.name in reporting and enforcement.halt_of(reporting[change.name]) is not None
         try:
             _add_node(result, snapshot, config, change, pods.get(change.name, ()), reports, halted=halted)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from cotenant.api.amount import parse_amount
 from cotenant.api.objects import Object
+from cotenant.inspection.cluster_reader import Output
 from cotenant.inspection.plan.fields import NodeChange, spec_of
 from cotenant.inspection.pods import Pod
-from cotenant.inspection.survey import Shown
 from cotenant.policy.features.cpu_suppression import CPU_SUPPRESSION, best_effort_uids
 from cotenant.policy.lending.capacity import Capacity, noted_halt, plan_capacity
 from cotenant.policy.lending.settings import LendingSettings
@@ -17,7 +17,7 @@ from cotenant.policy.planning.preview import Preview, preview_of
 from cotenant.policy.planning.reading import node_facts
 
 
-class Squeeze(Shown):
+class Squeeze(Output):
     """Milli-cores. `before` is None where nothing holds BE pods back today."""
 
     node: str
@@ -27,7 +27,7 @@ class Squeeze(Shown):
     pods: list[str]
 
 
-class Victim(Shown):
+class Victim(Output):
     pod: str
     node: str
     kind: str

@@ -13,7 +13,7 @@ from cotenant.api.offer_note import note_of
 from cotenant.api.quantity import LARGEST
 from cotenant.policy.config.config_map import KeyConfig
 from cotenant.policy.eviction_rules import Marks
-from cotenant.policy.lending.room import Claim, Ledger, eviction_marks
+from cotenant.policy.lending.room import Claim, Totals, eviction_marks
 from cotenant.policy.lending.settings import LendingSettings, lending_settings
 from cotenant.policy.measurements import Measurements, PodUse, read_measurements, written_at
 from cotenant.policy.qos import (
@@ -211,16 +211,16 @@ def plan_capacity(
         reserved = max(size - usable, resource.of(settings.reserved))
         uses = {use.key: use for use in measured.pods if resource.name not in use.unknown}
         node = _Node(resource, settings.strategy, size, reserved, tenants, measured, uses)
-        ledger = _ledger(node, third_party=resource.of(settings.third_party))
+        totals = _totals(node, third_party=resource.of(settings.third_party))
         marks = eviction_marks(threshold or {}, resource.name)
         closed = _why_closed(node, marks)
         beyond = (
             f"beyond what is left below {resource.name}EvictLowerPercent {marks.lower}" if marks else _TAKEN
         )
-        mid = _within(_mid_terms(node), ledger.most_mid(marks), beyond, closed)
-        origin = _within(_batch_terms(node), ledger.most_batch(Sum(mid).total), _TAKEN, closed)
+        mid = _within(_mid_terms(node), totals.most_mid(marks), beyond, closed)
+        origin = _within(_batch_terms(node), totals.most_batch(Sum(mid).total), _TAKEN, closed)
         plan.origin[resource.batch] = Sum(origin).total
-        taken = min(ledger.third_party, Sum(origin).total)
+        taken = min(totals.third_party, Sum(origin).total)
         plan.sums[resource.batch] = Sum(origin + _if_any("taken by other schedulers", -taken))
         plan.sums[resource.mid] = Sum(mid)
     return plan
@@ -264,7 +264,7 @@ class _Node:
         return sum(map(self.resource.of, parts))
 
 
-def _ledger(node: _Node, *, third_party: int) -> Ledger:
+def _totals(node: _Node, *, third_party: int) -> Totals:
     of = node.resource.of
     claims = [Claim(of(use), 0, 0, use.borrows) for key, use in node.uses.items() if key not in node.tenants]
     for key, each in node.tenants.items():
@@ -276,7 +276,7 @@ def _ledger(node: _Node, *, third_party: int) -> Ledger:
     unexplained = of(node.measured.node) - sum(map(of, node.uses.values())) - third_party
     percent = max(node.strategy[f"{node.resource.name}ReclaimThresholdPercent"], 100)
     system = max(node.reserved, node.system, unexplained)
-    return Ledger(node.size, node.size * percent // 100, system, third_party, claims)
+    return Totals(node.size, node.size * percent // 100, system, third_party, claims)
 
 
 def _why_closed(node: _Node, marks: Marks | None) -> str | None:

@@ -31,7 +31,7 @@ class Claim(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ledger:
+class Totals:
     """An offer is a total: it includes what the tier's pods request already."""
 
     size: int

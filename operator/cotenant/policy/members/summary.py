@@ -84,7 +84,7 @@ class Summary:
     node_uids: tuple[str, ...] = ()  # The lowest few.
 
 
-class Ledger:
+class Totals:
     """The sums over the records that `change` has been told of.
 
     What is schedulable is all, less what is on closed Nodes: those that are cordoned, unready or gone. Few

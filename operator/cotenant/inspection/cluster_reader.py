@@ -17,16 +17,16 @@ from cotenant.lifecycle.installation import find
 T = TypeVar("T")
 
 
-class Shown(msgspec.Struct, rename="camel"):
+class Output(msgspec.Struct, rename="camel"):
     """A part of a command's result. Its fields are the keys of the JSON."""
 
 
-class LeftOut(Shown):
+class LeftOut(Output):
     what: str
     cause: str
 
 
-class Survey:
+class ClusterReader:
     """A read that is forbidden gives None, and `left_out` notes `without` for it. With no `without`, it raises."""
 
     def __init__(self, client: Client, namespace: str, on_progress: Callable[[str], None]) -> None:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from cotenant.api.errors import quoted
-from cotenant.cli import node_options, options
 from cotenant.cli.files import OptionalFiles, read_manifests
+from cotenant.cli.flags import node_options, options
 from cotenant.cli.output import Format, Output
 
 app = typer.Typer()
@@ -36,7 +36,7 @@ def explain(
     if bool(target) == bool(filenames):
         raise typer.BadParameter(f"give either {_TARGET}, or -f FILE")
     if filenames:
-        from cotenant.cli.explain_files import explain_files
+        from cotenant.cli.explain.from_files import explain_files
         from cotenant.policy.node.facts import AgentOptions
 
         given = AgentOptions(
@@ -52,9 +52,9 @@ def explain(
         raise typer.BadParameter(f"{quoted(namespace)} is not a namespace's name", param_hint="--namespace")
     kind, name = _parse_target("/".join(target or ()))
 
-    from cotenant.cli import explain_live
+    from cotenant.cli.explain import live
 
-    show = explain_live.show_pod if kind == "pod" else explain_live.show_node
+    show = live.show_pod if kind == "pod" else live.show_node
     raise typer.Exit(show(name, kubeconfig=kubeconfig, context=context, namespace=namespace, output=output))
 
 

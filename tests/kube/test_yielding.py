@@ -1,14 +1,14 @@
 import asyncio
 
-from cotenant.kube import turns
+from cotenant.kube import yielding
 
 
 async def test_a_hundred_syncs_add_one_slice_to_a_pass_of_the_loop_and_all_advance(monkeypatch):
-    monkeypatch.setattr(turns, "TURN_SECONDS", -1)
+    monkeypatch.setattr(yielding, "TURN_SECONDS", -1)
     done = []
 
     async def sync(number):
-        async for _ in turns.in_turns(range(3 * turns.SLICE)):
+        async for _ in yielding.in_turns(range(3 * yielding.SLICE)):
             done.append(number)
 
     syncs = asyncio.gather(*map(sync, range(100)))

@@ -1,4 +1,4 @@
-"""What `plan`, `status` and `doctor` do alike: survey with progress, keep lists short, say what was left out."""
+"""What `plan`, `status` and `doctor` do alike: reader with progress, keep lists short, say what was left out."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
@@ -11,23 +11,26 @@ from cotenant.api.objects import Object
 from cotenant.api.wording import cores, counted, size, some
 from cotenant.cli.cluster_call import call_cluster
 from cotenant.cli.output import Tone, Toned, print_heading, print_item, progress
-from cotenant.inspection.survey import LeftOut, Shown, Survey
+from cotenant.inspection.cluster_reader import ClusterReader, LeftOut, Output
 from cotenant.kube.client import Client
 
 T = TypeVar("T")
 
 
-def survey_cluster(
-    kubeconfig: Path | None, context: str | None, namespace: str, work: Callable[[Survey], Awaitable[T]]
+def read_cluster(
+    kubeconfig: Path | None,
+    context: str | None,
+    namespace: str,
+    work: Callable[[ClusterReader], Awaitable[T]],
 ) -> T:
     async def surveyed(client: Client) -> T:
         with progress("Reading the cluster") as update:
-            return await work(Survey(client, namespace, update))
+            return await work(ClusterReader(client, namespace, update))
 
     return call_cluster(kubeconfig, context, surveyed)
 
 
-def as_json(result: Shown) -> Object:
+def as_json(result: Output) -> Object:
     return dict(msgspec.to_builtins(result))
 
 

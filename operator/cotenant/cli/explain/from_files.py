@@ -8,8 +8,8 @@ from cotenant.api.errors import InvalidField
 from cotenant.api.node import cgroup_files as files
 from cotenant.api.objects import Object
 from cotenant.api.parsing.manifests import Manifest
-from cotenant.cli.explain_sums import age_warnings, print_sums, sums_as_json
-from cotenant.cli.explain_table import print_settings
+from cotenant.cli.explain.sums import age_warnings, print_sums, sums_as_json
+from cotenant.cli.explain.table import print_settings
 from cotenant.cli.output import Format, fail, print_json, print_line, warn
 from cotenant.policy.features.core_sched import CORE_SCHED, group_of
 from cotenant.policy.node.facts import AgentOptions

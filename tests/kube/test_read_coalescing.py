@@ -7,8 +7,8 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from cotenant.kube import gathering
-from cotenant.kube.gathering import GATHER_BYTES, read_gathered, wakes_at_a_lowered_mark
+from cotenant.kube import read_coalescing
+from cotenant.kube.read_coalescing import GATHER_BYTES, read_gathered, wakes_at_a_lowered_mark
 from cotenant.sandbox.children import LOOPBACK
 
 
@@ -41,7 +41,7 @@ async def test_a_few_bytes_arrive_though_no_more_follow_and_so_does_the_end(stre
 
 
 async def test_small_pieces_wake_the_reader_only_once_there_are_many(stream, monkeypatch):
-    monkeypatch.setattr(gathering, "GATHER_SECONDS", 600)
+    monkeypatch.setattr(read_coalescing, "GATHER_SECONDS", 600)
     pieces, response = stream
     reading = asyncio.create_task(read_gathered(response))
     for _ in range(5):
@@ -52,7 +52,7 @@ async def test_small_pieces_wake_the_reader_only_once_there_are_many(stream, mon
 
 
 async def test_a_read_that_is_cancelled_leaves_the_socket_as_it_was(stream, monkeypatch):
-    monkeypatch.setattr(gathering, "GATHER_SECONDS", 600)
+    monkeypatch.setattr(read_coalescing, "GATHER_SECONDS", 600)
     _, response = stream
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(read_gathered(response), 0.05)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from cotenant.api import keys
 from cotenant.api.conditions import find_condition
 from cotenant.api.objects import Object
+from cotenant.inspection.cluster_reader import ClusterReader, Output
 from cotenant.inspection.snapshot import Snapshot
-from cotenant.inspection.survey import Shown, Survey
 from cotenant.kube.lease import LEASE_SECONDS
 from cotenant.kube.resources import LEASES, PODS
 from cotenant.lifecycle import installation
@@ -19,7 +19,7 @@ from cotenant.policy.measurements import parse_time
 _CLOCK_SLACK_SECONDS = 60  # The Lease has the manager's time, and we have the user's.
 
 
-class Finding(Shown):
+class Finding(Output):
     """What some nodes say of a feature. The message is the first node's."""
 
     feature: str
@@ -78,24 +78,24 @@ def findings_of(reporting: Mapping[str, Object]) -> list[Finding]:
     return grouped((node, feature) for node, status in reporting.items() for feature in status["features"])
 
 
-async def read_reporting(survey: Survey, snapshot: Snapshot) -> dict[str, Object]:
+async def read_reporting(reader: ClusterReader, snapshot: Snapshot) -> dict[str, Object]:
     """Return the status of each node that has an agent. What a dead agent wrote last does not count."""
     statuses = {name: each["status"] for name, each in (snapshot.nodeslos or {}).items()}
     running: Collection[str] = () if snapshot.lacks("agent") else statuses
     if "agent" in (snapshot.workloads or {}):
-        agents = await survey.list(
+        agents = await reader.list(
             PODS,
             _node_if_ready,
             without="whether each node's agent still runs",
-            namespace=survey.namespace,
+            namespace=reader.namespace,
             labels=f"{installation.SELECTOR},{installation.COMPONENT}=agent",
         )
         running = running if agents is None else set(agents.values())
     return {name: status for name, status in statuses.items() if name in running and status.get("features")}
 
 
-async def read_manager_leads(survey: Survey, now: float) -> bool | None:
-    lease = await survey.get(LEASES, keys.MANAGER_LEASE, without="whether a manager runs")
+async def read_manager_leads(reader: ClusterReader, now: float) -> bool | None:
+    lease = await reader.get(LEASES, keys.MANAGER_LEASE, without="whether a manager runs")
     return None if lease is None else is_held(lease, now)
 
 

@@ -6,18 +6,18 @@ import msgspec
 
 from cotenant.api.keys import DEFAULT_NAMESPACE
 from cotenant.api.objects import Object
-from cotenant.cli.explain_sums import print_sums, sums_as_json
-from cotenant.cli.explain_table import print_fields, print_settings
+from cotenant.cli.explain.sums import print_sums, sums_as_json
+from cotenant.cli.explain.table import print_fields, print_settings
 from cotenant.cli.output import EXIT_PROBLEM, Format, print_json, print_line, print_table, warn
-from cotenant.cli.survey_call import print_left_out, survey_cluster
+from cotenant.cli.reader_call import print_left_out, read_cluster
 from cotenant.inspection.explanation import Explanation, NodeExplanation, explain_node, explain_pod
 
 
 def show_pod(
     name: str, *, kubeconfig: Path | None, context: str | None, namespace: str | None, output: Format
 ) -> int:
-    found = survey_cluster(
-        kubeconfig, context, DEFAULT_NAMESPACE, lambda survey: explain_pod(survey, name, namespace)
+    found = read_cluster(
+        kubeconfig, context, DEFAULT_NAMESPACE, lambda reader: explain_pod(reader, name, namespace)
     )
     if output is Format.JSON:
         print_json(_as_json(found))
@@ -31,8 +31,8 @@ def show_pod(
 def show_node(
     name: str, *, kubeconfig: Path | None, context: str | None, namespace: str | None, output: Format
 ) -> int:
-    found = survey_cluster(
-        kubeconfig, context, namespace or DEFAULT_NAMESPACE, lambda survey: explain_node(survey, name)
+    found = read_cluster(
+        kubeconfig, context, namespace or DEFAULT_NAMESPACE, lambda reader: explain_node(reader, name)
     )
     if output is Format.JSON:
         own = {"spec": msgspec.to_builtins(found.spec), "features": found.features, "offered": found.offered}
