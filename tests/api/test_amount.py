@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from cotenant.api.amount import parse_amount
 from cotenant.api.duration import format_duration, parse_duration
-from cotenant.api.quantity import parse_quantity
+from cotenant.api.quantity import stored_quantity
 
 
 @given(st.integers(-5, 10**20), st.sampled_from(["", "m", "n", "k", "Mi", ".5", "e3"]))
 def test_the_short_cut_agrees_with_exact_quantities(number, suffix):
     text = f"{number}{suffix}"
-    exact = max(parse_quantity(text), 0)
+    exact = max(stored_quantity(text), 0)
     assert parse_amount({"cpu": text, "memory": text}) == (math.ceil(exact * 1000), math.ceil(exact))
 
 
