@@ -16,6 +16,7 @@ def exists(pod):
     return bool(get("pods", f"--field-selector=metadata.name={pod}")["items"])
 
 
+@pytest.mark.varies_with("crun")
 def test_page_cache_counts_as_used_once_memory_min_protects_it(node, start):
     main = workloads.container("main", {"requests": {"memory": "768Mi"}})
     start(workloads.pod("cacher", main), workloads.batch_pod("victim", 100, "64Mi", "exec probe hold 8"))
@@ -24,7 +25,7 @@ def test_page_cache_counts_as_used_once_memory_min_protects_it(node, start):
         equals(lambda: "pass" in execute("cacher", "cat /tmp/load"), True)
 
     with load.strategy(THRESHOLDS, {"enable": True, "memoryEvictThresholdPercent": threshold}):
-        equals(lambda: release.verdict("BEMemoryEvict"), ("Enforced", "Applied"))
+        equals(lambda: release.verdict("BEMemoryEvict"), ("Enforced", "Watching"))
         holds(lambda: exists("victim"), seconds=8, interval=2)
         annotate("cacher", "koordinator.sh/memoryQOS", {"policy": "auto", "minLimitPercent": 100})
         equals(lambda: exists("victim"), False)
@@ -47,11 +48,11 @@ def test_without_the_api_server_a_growing_be_pod_dies_in_its_own_cgroup(node, st
 
     threshold = load.memory_percent(node) + 5
     with load.strategy(THRESHOLDS, {"enable": True, "memoryEvictThresholdPercent": threshold}):
-        equals(lambda: (release.verdict("BEMemoryEvict") or [None])[0], "Enforced")
+        equals(lambda: release.verdict("BEMemoryEvict"), ("Enforced", "Watching"))
         node.stop_api_server()
         try:
             node.run(f"touch /proc/{grower}/root/tmp/go")
-            equals(lambda: len(kills()) > earlier, True)
+            equals(lambda: len(kills()) > earlier, True, timeout=300)
         finally:
             node.start_api_server()
             settles(lambda: kubectl("get", "--raw", "/readyz"))

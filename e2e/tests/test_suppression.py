@@ -20,12 +20,13 @@ def guaranteed(name, cpus):
 
 
 @pytest.mark.varies_with("cgroup v1", "crun")
-def test_the_default_policy_takes_cpus_away_under_load_and_gives_them_back(node):
+def test_the_default_policy_takes_cpus_away_under_load_and_gives_them_back(node, start):
+    start(workloads.pod("web", workloads.container("main", {"requests": {"cpu": "100m"}})))
     with load.strategy(THRESHOLDS, {"enable": True, "cpuSuppressThresholdPercent": 100}):
         equals(lambda: (release.verdict("cpuSuppression") or [None])[0], "Enforced")
         equals(lambda: node.cpus("job/main"), ["0-3"])
-        with load.running("service", *[load.SPIN] * 3):
-            equals(lambda: node.cpus("job/main", "job/sidecar", "service/main"), ["0-1", "0-1", "0-3"])
+        with load.running("web", *[load.SPIN] * 3):
+            equals(lambda: node.cpus("job/main", "job/sidecar", "web/main"), ["0-1", "0-1", "0-3"])
         equals(lambda: node.cpus("job/main"), ["0-3"])
 
 
