@@ -3,18 +3,20 @@
 import pytest
 
 from e2e.support import release, workloads
-from e2e.support.cluster import apply, equals, kubectl, settles, wait_ready
+from e2e.support.cluster import equals, kubectl, settles
 from e2e.support.expected import MIB
 
 pytestmark = pytest.mark.varies_with("containerd 1")
 
 
 @pytest.fixture
-def stopping(node, all_is_right):
-    """A pod that has been told to stop, and takes an hour to do so."""
+def stopping(node, all_is_right, start):
+    """A pod that has been told to stop, and takes an hour to do so.
+
+    It ends before the test's other pods are deleted, which it may be holding up.
+    """
     main = workloads.container("main", {}, then="trap 'echo told' TERM; while :; do sleep 60 & wait; done")
-    apply(workloads.pod("slow", main, terminationGracePeriodSeconds=3600))
-    wait_ready("slow")
+    start(workloads.pod("slow", main, terminationGracePeriodSeconds=3600))
     all_is_right()
     process = node.first_process("slow/main")
     kubectl("delete", "pod", "slow", "--wait=false")
