@@ -124,4 +124,4 @@ clean_up
 trap - EXIT
 say "" "${bold}Every step showed what it should, and the sandbox is gone.$plain" \
   "To explore on your own:    .venv/bin/cotenant sandbox up" \
-  "To install on a cluster:   docs/install.md"
+  "To install on a cluster:   docs/getting-started.md"

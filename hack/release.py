@@ -1,6 +1,6 @@
 """Build and publish a release from its tag: `release.py build|publish TAG REPOSITORY`.
 
-`build` publishes nothing, and `publish` only what `build` has left. docs/release.md has the rest.
+`build` publishes nothing, and `publish` only what `build` has left. docs/public-surface.md has the rest.
 """
 
 import argparse

@@ -3,7 +3,6 @@
 import importlib
 import json
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 import typer
@@ -233,12 +232,13 @@ def test_the_chart_has_the_packages_version():
     assert chart["version"] == chart["appVersion"] == version("cotenant")
 
 
-def test_every_value_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs" / "install.md").read_text()
-    values = set(leaves(json.loads((chart_path() / "values.schema.json").read_text()))) - {"global"}
-    assert [
-        name for name in values if f"`{name}`" not in manual and f"`*.{name.partition('.')[2]}`" not in manual
-    ] == []
+def test_every_value_is_in_values_yaml_to_which_the_manual_sends_users():
+    defaults = yaml.safe_load((chart_path() / "values.yaml").read_text())
+    for name in set(leaves(json.loads((chart_path() / "values.schema.json").read_text()))) - {"global"}:
+        parent = defaults
+        for part in name.split("."):
+            assert part in parent, name
+            parent = parent[part]
 
 
 def test_an_empty_list_of_field_managers_leaves_only_kubectls_edits_lasting():

@@ -19,9 +19,9 @@ def metrics_in_the_source():
         if "prometheus_client" not in path.read_text():
             continue
         for call in ast.walk(ast.parse(path.read_text())):
-            if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and len(call.args) >= 2):
+            if not (isinstance(call, ast.Call) and len(call.args) >= 2):
                 continue
-            kind = call.func.id.removesuffix("MetricFamily")
+            kind = ast.unparse(call.func).removeprefix("prometheus_client.").removesuffix("MetricFamily")
             if kind in TYPES:
                 name = ast.literal_eval(call.args[0])
                 labels = [
@@ -33,8 +33,8 @@ def metrics_in_the_source():
     return found
 
 
-def test_the_metrics_page_has_each_metric_with_its_type_and_labels():
-    page = (CHECKOUT / "docs" / "metrics.md").read_text()
+def test_the_monitoring_page_has_each_metric_with_its_type_and_labels():
+    page = (CHECKOUT / "docs" / "monitoring.md").read_text()
     rows = re.findall(r"^\| `(cotenant_\w+)` \| (\w+) \|([^|]*)\|", page, re.MULTILINE)
     documented = {name: (kind, set(re.findall(r"`(\w+)`", labels))) for name, kind, labels in rows}
     assert documented == metrics_in_the_source()
