@@ -12,6 +12,7 @@ from cotenant.inspection.config_files import read_config
 from cotenant.policy.admission.checks import check_config_map, check_pod
 from cotenant.policy.admission.strategic_merge import InvalidPatch, patched_pod
 from cotenant.policy.config.config_map import check_config
+from cotenant.policy.config.fields import flatten
 from cotenant.policy.config.nodeslo import NodeFacts, plan_nodeslo
 from tests.support import objects
 from tests.support.commands import cotenant
@@ -40,6 +41,13 @@ def entries_of_two_keys_that_work_against_each_other(count):
         "resource-threshold-config": pools(count, enable=True),
     }
     return partial(check_config_map, {"data": data})
+
+
+def entries_over_as_many_extensions(count):
+    extensions = {f"tool-{n}": {"a": 1} for n in range(count * 10)}
+    entries = json.loads(pools(count, extensions={"tool-0": {"a": 2}}))["nodeStrategies"]
+    data = {"colocation-config": json.dumps({"extensions": extensions, "nodeConfigs": entries})}
+    return lambda: [flatten(each.strategy) for each in check_config(data).good["colocation-config"].entries]
 
 
 def as_many_nodes_as_entries(count):
@@ -73,6 +81,7 @@ def a_patch_that_keeps_and_removes_by_name(count):
     [
         entries_that_differ_in_their_last_label,
         entries_of_two_keys_that_work_against_each_other,
+        entries_over_as_many_extensions,
         as_many_nodes_as_entries,
         sidecars_with_resources_of_their_own,
         policies_for_containers_that_are_not_there,
@@ -156,9 +165,25 @@ def test_a_model_is_read_up_to_its_limit_of_values(monkeypatch):
 
 
 def test_an_entrys_list_has_a_limit():
-    text = json.dumps({"nodeConfigs": [{"applications": [{"name": "a"}] * 1001}]})
+    text = json.dumps({"nodeConfigs": [{"applications": [{"name": "a"}] * 20_001}]})
     [error] = check_config({"host-application-config": text}).errors
-    assert "nodeConfigs[0]: it has a list of more than 1000 items" in str(error)
+    assert "nodeConfigs[0]: it has a list of more than 20000 items" in str(error)
+
+
+BLOCKS = [{"name": f"ns/claim-{n}", "type": "podvolume", "ioCfg": {"readIOPS": 1}} for n in range(1500)]
+EXTENSIONS = {"ratios": {f"node-{n}": 1 for n in range(1500)}, "nodes": ["a"] * 1500}
+
+
+@pytest.mark.parametrize(
+    ("key", "document"),
+    [
+        ("host-application-config", {"applications": [{"name": f"app-{n}"} for n in range(1500)]}),
+        ("resource-qos-config", {"clusterStrategy": {"beClass": {"blkioQOS": {"blocks": BLOCKS}}}}),
+        ("colocation-config", {"extensions": EXTENSIONS, "nodeConfigs": [{"extensions": EXTENSIONS}]}),
+    ],
+)
+def test_a_large_stored_config_opens_whole(key, document):
+    assert check_config({key: json.dumps(document)}).good[key].document == document
 
 
 def test_a_patch_may_name_an_item_only_a_few_times():

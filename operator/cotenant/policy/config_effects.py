@@ -189,7 +189,7 @@ def _lending_unenforced(written: Object) -> Iterator[Problem]:
 
 
 def _lending_incomplete(written: Object) -> Iterator[Problem]:
-    yield from _never_enabled("", {name: value for name, value in written.items() if name != "extensions"})
+    yield from _never_enabled("", written)
     if not written.get("enable"):
         return
     is_static = written.get("midReclaimMode") == "static"

@@ -16,7 +16,9 @@ from cotenant.policy.config.config_keys import CONFIG_KEYS, ConfigKey
 
 # Each entry inherits the cluster's settings, and each node gets a copy. Every field there is makes about 200.
 MAX_SETTINGS = 1000
+MAX_LISTED_MAPS = 20_000  # Host applications or blkio blocks: more than a ConfigMap can hold of real ones.
 
+_OF_OTHER_TOOLS = "extensions"  # It stays in the document, and may be large: no entry or node gets a copy.
 _KEYS_NOT_ACTED_ON = ("cpu-normalization-config", "resource-amplification-config")
 
 
@@ -142,11 +144,11 @@ def _conformed(key: ConfigKey, text: str | None) -> Conformed:
 
 def cluster_part(key: ConfigKey, document: Object) -> Object:
     own: Object = document.get(key.cluster_field, {}) if key.cluster_field else document
-    return _without(own, key.entries_field)
+    return _without(own, key.entries_field, _OF_OTHER_TOOLS)
 
 
 def entry_part(written: Object) -> Object:
-    return _without(written, "name", "nodeSelector")
+    return _without(written, "name", "nodeSelector", _OF_OTHER_TOOLS)
 
 
 def _read_key(key: ConfigKey, document: Object, errors: list[Problem], warnings: list[Problem]) -> KeyConfig:
@@ -176,8 +178,10 @@ def _excess(settings: Object, path: str) -> Problem | None:
         if isinstance(value, dict):
             fields += len(value)
             values += value.values()
-        elif isinstance(value, list) and len(value) > MAX_SETTINGS:
-            return Problem(path, f"it has a list of more than {MAX_SETTINGS} items", "shorten that")
+        elif isinstance(value, list) and value:
+            most = MAX_LISTED_MAPS if isinstance(value[0], dict) else MAX_SETTINGS
+            if len(value) > most:
+                return Problem(path, f"it has a list of more than {most} items", "shorten that")
     if fields > MAX_SETTINGS:
         return Problem(path, f"it has more than {MAX_SETTINGS} fields", "leave out what is not needed")
     return None
