@@ -180,22 +180,24 @@ def test_a_bad_key_with_no_last_good_value_keeps_an_offer_while_its_node_reports
     wait_for_offer(cluster, node, NOTHING)
 
 
-def test_a_mistake_on_a_node_is_named_and_ignored(cluster):
+def test_a_mistake_on_a_node_is_named_and_stops_lending(cluster):
     node = lending_node(cluster, "mistaken")
     annotations = {keys.COLOCATION_STRATEGY: '{"cpuReclaimThresholdPercent": -5}'}
     cluster.patch("Node", node, {"metadata": {"annotations": annotations}})
     [message] = eventually(lambda: event_messages(cluster, "InvalidField", node))
     assert "cpuReclaimThresholdPercent: -5 is below 0, so the annotation is ignored" in message
-    assert offer(cluster, node) == IDLE
+    wait_for_offer(cluster, node, NOTHING)
+    cluster.patch("Node", node, {"metadata": {"annotations": {keys.COLOCATION_STRATEGY: None}}})
+    wait_for_offer(cluster, node, IDLE)
 
 
 def test_a_reservation_that_cannot_be_read_withdraws_the_offer_until_it_is_mended(cluster):
     node = lending_node(cluster, "misreserved")
     cluster.patch("Node", node, {"metadata": {"annotations": {keys.NODE_RESERVATION: "{"}}})
     wait_for_offer(cluster, node, NOTHING)
-    assert "cannot be read" in eventually(lambda: event_messages(cluster, "LendingStopped", node))[0]
-    assert "an unreadable annotation on" in read_text(cluster, "status")
-    assert "thirdPartyAllocations cannot be read" in read_text(cluster, "doctor")
+    assert "has a mistake" in eventually(lambda: event_messages(cluster, "LendingStopped", node))[0]
+    assert "a mistaken annotation or label on" in read_text(cluster, "status")
+    assert "ratio label has a mistake" in read_text(cluster, "doctor")
     cluster.patch("Node", node, {"metadata": {"annotations": {keys.NODE_RESERVATION: None}}})
     wait_for_offer(cluster, node, IDLE)
 

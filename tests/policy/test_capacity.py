@@ -193,18 +193,36 @@ def test_a_ratio_label_is_read_exactly():
         (keys.THIRD_PARTY_ALLOCATIONS, "[]", "[] has the wrong type"),
         (keys.COLOCATION_STRATEGY, '{"enable": tru', "invalid JSON"),
         (keys.COLOCATION_STRATEGY, "[" * 60_000, "nested"),
+        (keys.COLOCATION_STRATEGY, '{"enable": "false"}', "has the wrong type"),
+        (keys.COLOCATION_STRATEGY, '{"enabel": false}', 'did you mean "enable"?'),
+        (keys.COLOCATION_STRATEGY, '{"memoryCalculatePolicy": "requests"}', "not a known value"),
+        (keys.NODE_RESERVATION, '{"reservedCPU": "0-3"}', 'did you mean "reservedCPUs"?'),
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_a_bad_annotation_is_named_and_never_lends_what_it_may_claim(key, text, cause):
     [mistake] = lending_settings(config({}), node="n", labels={}, annotations={key: text}).mistakes
     assert str(mistake).startswith(f'Node n: annotation "{key}": ')
     assert cause in str(mistake)
     got = plan(annotations={key: text})
-    if key == keys.COLOCATION_STRATEGY:
-        assert got == plan()
-    else:
-        assert (got.withheld, got.resources) == ("InvalidAnnotation", {})
+    assert (got.withheld, got.resources) == ("InvalidAnnotation", {})
+
+
+@pytest.mark.parametrize(
+    ("label", "colocation", "withheld"),
+    [
+        ("cpu-reclaim-ratio", {}, "InvalidAnnotation"),
+        ("memory-reclaim-ratio", {}, "InvalidAnnotation"),
+        ("mid-static-cpu-reserved-ratio", {"midReclaimMode": "static"}, "InvalidAnnotation"),
+        ("mid-static-cpu-reserved-ratio", {}, None),
+        ("cpu-reclaim-ratio", {"enable": False}, "Disabled"),
+    ],
+)
+def test_a_bad_ratio_stops_lending_where_a_good_one_would_act(label, colocation, withheld):
+    labels = {f"node.koordinator.sh/{label}": "o.2"}
+    assert plan(colocation, labels=labels).withheld == withheld
+    [mistake] = lending_settings(config(colocation), node="n", labels=labels, annotations={}).mistakes
+    assert '"o.2" is not a number' in str(mistake)
 
 
 def test_fields_of_a_claim_that_lending_does_not_read_are_no_mistake():

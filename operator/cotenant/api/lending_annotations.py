@@ -20,6 +20,7 @@ HIGHEST_CPU = 8191  # The most that a kernel can be built for.
 class _Reservation(Model):
     resources: dict[str, Quantity] | None = None
     reserved_cpus: str | None = Field(None, alias="reservedCPUs")
+    apply_policy: str | None = None  # For the scheduler.
 
 
 class _Allocation(Model):
@@ -36,9 +37,9 @@ class Reservation(NamedTuple):
     cpus: tuple[int, ...] = ()
 
 
-def parse_reservation(text: str, *, node: str) -> Reservation:
+def parse_reservation(text: str, *, node: str, doubts: list[InvalidField] | None = None) -> Reservation:
     """The number of reserved CPUs, where they are listed, replaces `resources.cpu`. Raises InvalidField."""
-    document = read_node_annotation(text, _Reservation, node=node, key=keys.NODE_RESERVATION)
+    document = read_node_annotation(text, _Reservation, node=node, key=keys.NODE_RESERVATION, doubts=doubts)
     try:
         cpus = parse_id_list(document.get("reservedCPUs", ""), highest=HIGHEST_CPU)
     except ValueError as error:
@@ -59,8 +60,13 @@ def parse_third_party_batch(text: str, *, node: str) -> Amount:
     return Amount(*(sum(whole(each.get(name, 0)) for each in taken) for name in keys.BATCH_RESOURCES))
 
 
-def read_node_annotation(text: str, model: type[Model], *, node: str, key: str) -> Object:
-    """Return an annotation's JSON in the model's spelling, or raise InvalidField for its first mistake."""
+def read_node_annotation(
+    text: str, model: type[Model], *, node: str, key: str, doubts: list[InvalidField] | None = None
+) -> Object:
+    """Return an annotation's JSON in the model's spelling, or raise InvalidField for its first mistake.
+
+    The first field or value that the model does not know is added to `doubts`.
+    """
     try:
         conformed = conform(parse_json(text, max_chars=MAX_ANNOTATION_CHARS), model)
     except InvalidDocument as error:
@@ -68,13 +74,15 @@ def read_node_annotation(text: str, model: type[Model], *, node: str, key: str) 
     if conformed.errors:
         first = conformed.errors[0]
         raise _ignored(node, key, f"{first.path}: {first.cause}" if first.path else first.cause, first.remedy)
+    if doubts is not None and conformed.warnings:
+        first = conformed.warnings[0]
+        doubts.append(_mistake(node, key, f"{first.path}: {first.cause}", first.remedy))
     return conformed.value
 
 
 def _ignored(node: str, key: str, cause: str, remedy: str) -> InvalidField:
-    return InvalidField(
-        obj=f"Node {node}",
-        field=f"annotation {quoted(key)}",
-        cause=f"{cause}, so the annotation is ignored",
-        remedy=remedy,
-    )
+    return _mistake(node, key, f"{cause}, so the annotation is ignored", remedy)
+
+
+def _mistake(node: str, key: str, cause: str, remedy: str) -> InvalidField:
+    return InvalidField(obj=f"Node {node}", field=f"annotation {quoted(key)}", cause=cause, remedy=remedy)

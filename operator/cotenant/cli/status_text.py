@@ -17,7 +17,7 @@ _WITHHELD = {
     "Disabled": "off on",
     "NoMetrics": "no report from",
     "StaleMetrics": "a stale report from",
-    "InvalidAnnotation": "an unreadable annotation on",
+    "InvalidAnnotation": "a mistaken annotation or label on",
     "AgentNotReady": "no ready agent on",
     "Evicting": "evicting on",
 }

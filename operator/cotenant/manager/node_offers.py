@@ -291,7 +291,7 @@ class NodeOfferController:
             cause = f"its agent's pod has not been Ready for {PATIENCE_SECONDS} s"
         elif withheld is Withheld.INVALID_ANNOTATION:
             obj, remedy = f"Node {node.name}", "correct what its InvalidField Event names"
-            cause = "its annotation reservation or thirdPartyAllocations cannot be read"
+            cause = "one of its lending annotations or ratio labels has a mistake"
         elif metric is None or metric.measured is None:
             cause = metric.unreadable if metric and metric.unreadable else "it holds no report"
         elif is_ahead(metric.measured, time.time()):

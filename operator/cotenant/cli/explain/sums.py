@@ -21,7 +21,7 @@ _WHY_WITHHELD = {
     Withheld.DISABLED: "colocation-config does not enable lending on this node",
     Withheld.NO_METRICS: "the NodeMetric holds no report",
     Withheld.STALE_METRICS: "the NodeMetric is older than degradeTimeMinutes, or dated in the future",
-    Withheld.INVALID_ANNOTATION: "the Node's annotation reservation or thirdPartyAllocations cannot be read",
+    Withheld.INVALID_ANNOTATION: "one of the Node's lending annotations or ratio labels has a mistake",
     Withheld.AGENT_NOT_READY: "the agent's pod has not been Ready for a minute",
     Withheld.EVICTING: "the node has needed evictions within the last minute",
 }

@@ -142,7 +142,7 @@ def lending_problems(snapshot: Snapshot, lending: Lending) -> Iterator[Problem]:
         Withheld.NO_METRICS: "the NodeMetric has no report",
         Withheld.STALE_METRICS: "the NodeMetric is older than degradeTimeMinutes, or dated in the future",
         Withheld.AGENT_NOT_READY: "the agent's pod has not been Ready for a minute",
-        Withheld.INVALID_ANNOTATION: "the annotation reservation or thirdPartyAllocations cannot be read",
+        Withheld.INVALID_ANNOTATION: "a lending annotation or ratio label has a mistake",
     }
     for reason, cause in causes.items():
         if names := lending.withheld.get(reason):

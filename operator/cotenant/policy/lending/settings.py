@@ -52,7 +52,7 @@ class LendingSettings:
     reserved: Amount
     third_party: Amount
     mistakes: tuple[InvalidField, ...]  # What is wrong on the Node, and ignored.
-    claims_known: bool = True  # False where `reserved` or `third_party` could not be read.
+    understood: bool = True  # False where a mistake may hide a wish to lend less.
 
 
 def lending_settings(
@@ -61,22 +61,23 @@ def lending_settings(
     matching = config.matching(labels, most=1)
     strategy = overlay(DEFAULTS, matching[0].strategy if matching else config.cluster)
     reserved = third_party = Amount()
-    mistakes, claims_known = [], True
+    mistakes: list[InvalidField] = []
     for key in ANNOTATIONS:
         if not (text := annotations.get(key)):
             continue
         try:
             if key == keys.NODE_RESERVATION:
-                reserved = parse_reservation(text, node=node).amount
+                reserved = parse_reservation(text, node=node, doubts=mistakes).amount
             elif key == keys.THIRD_PARTY_ALLOCATIONS:
                 third_party = parse_third_party_batch(text, node=node)
             else:
                 strategy = overlay(
-                    strategy, read_node_annotation(text, ColocationStrategy, node=node, key=key)
+                    strategy,
+                    read_node_annotation(text, ColocationStrategy, node=node, key=key, doubts=mistakes),
                 )
         except InvalidField as mistake:
             mistakes.append(mistake)
-            claims_known = claims_known and key == keys.COLOCATION_STRATEGY
+    understood = not mistakes
     for label, field in RATIO_LABELS.items():
         if label not in labels:
             continue
@@ -84,9 +85,11 @@ def lending_settings(
             strategy[field] = int(Fraction(labels[label]) * 100)
         else:
             mistakes.append(_bad_ratio(node, label, labels[label]))
+            if not field.startswith("midStatic") or strategy.get("midReclaimMode") == "static":
+                understood = False
     # The cluster's switch is the one that turns everything off in an emergency.
     strategy["enable"] = strategy["enable"] and config.cluster.get("enable", False)
-    return LendingSettings(strategy, reserved, third_party, tuple(mistakes), claims_known)
+    return LendingSettings(strategy, reserved, third_party, tuple(mistakes), understood)
 
 
 def nodemetric_spec(settings: LendingSettings) -> Object:
