@@ -24,7 +24,7 @@ from cotenant.policy.members.summary import (
     pod_share,
 )
 from cotenant.policy.members.tally import Share
-from cotenant.policy.requests import pod_totals, resized_pod_level, resized_request
+from cotenant.policy.requests import Granted, resized_totals
 
 # An object beyond these limits is counted, but its resources are left out.
 MAX_SLIM_BYTES = 64 << 10
@@ -132,37 +132,29 @@ def _pod_requests(spec: Any, status: Any) -> dict[str, int]:
     statuses = [*status.containerStatuses, *status.initContainerStatuses]
     if max(len(spec.containers) + len(spec.initContainers), len(statuses)) > MAX_CONTAINERS:
         raise _Unreadable
-    resizable = {each.name: each for each in statuses if each.HasField("resources")}
-    infeasible = any(
-        each.type == b"PodResizePending" and each.reason == b"Infeasible" for each in status.conditions
+    totals = resized_totals(
+        containers=[(each.name, _amounts(each.resources.requests)) for each in spec.containers],
+        init_containers=[
+            (each.name, _amounts(each.resources.requests), each.restartPolicy == "Always")
+            for each in spec.initContainers
+        ],
+        pod_level=_amounts(spec.resources.requests),
+        overhead=_amounts(spec.overhead),
+        granted={each.name: has for each in statuses if (has := _granted(each))},
+        granted_to_pod=_granted(status),
+        infeasible=any(
+            each.type == b"PodResizePending" and each.reason == b"Infeasible" for each in status.conditions
+        ),
     )
-
-    def request(container: Any, *, runs_on: bool) -> dict[str, int]:
-        wanted = _amounts(container.resources.requests)
-        # Each status counts once, or containers with one name could multiply the work.
-        if not runs_on or (state := resizable.pop(container.name, None)) is None:
-            return wanted
-        actual, allocated = _amounts(state.resources.requests), _amounts(state.allocatedResources)
-        return resized_request(spec=wanted, actual=actual, allocated=allocated, infeasible=infeasible)
-
-    containers = [request(each, runs_on=True) for each in spec.containers]
-    sidecars = [each.restartPolicy == "Always" for each in spec.initContainers]
-    inits = [request(each, runs_on=on) for each, on in zip(spec.initContainers, sidecars, strict=True)]
-    pod_level = resized_pod_level(
-        spec=_amounts(spec.resources.requests),
-        actual=_amounts(status.resources.requests) if status.HasField("resources") else None,
-        allocated=_amounts(status.allocatedResources),
-        infeasible=infeasible,
-    )
-    overhead = _amounts(spec.overhead)
-    if len(set(overhead).union(pod_level, *containers, *inits)) > MAX_POD_NAMES:
+    if len(totals) > MAX_POD_NAMES:
         raise _Unreadable
-    return pod_totals(
-        containers=containers,
-        init_containers=zip(inits, sidecars, strict=True),
-        pod_level=pod_level,
-        overhead=overhead,
-    )
+    return totals
+
+
+def _granted(status: Any) -> Granted[int] | None:
+    if not status.HasField("resources"):
+        return None
+    return Granted(_amounts(status.resources.requests), _amounts(status.allocatedResources))
 
 
 def _amounts(entries: Iterable[bytes]) -> dict[str, int]:

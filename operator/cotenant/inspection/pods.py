@@ -15,8 +15,8 @@ from cotenant.kube.protobuf_decoder import ProtobufDecoder, SlimKind
 from cotenant.kube.resources import PODS
 from cotenant.policy import eviction_rules
 from cotenant.policy.admission.pods import CONTAINER_LISTS
-from cotenant.policy.lending.capacity import ACTIVE_PHASES, Tenant, tenant
-from cotenant.policy.lending.records import POD_SCHEMA, POD_SELECTOR, spec_object
+from cotenant.policy.lending.capacity import ACTIVE_PHASES, Tenant
+from cotenant.policy.lending.records import POD_SCHEMA, POD_SELECTOR, spec_object, take_tenant
 from cotenant.policy.node.facts import PodFacts
 from cotenant.policy.planning.reading import pod_facts
 
@@ -29,10 +29,7 @@ _KIND = SlimKind("Pod", {**POD_SCHEMA, "Metadata": {**POD_SCHEMA["Metadata"], **
 class Shape:
     object: Object
     active: bool
-
-    @cached_property
-    def tenant(self) -> Tenant:
-        return tenant(self.object)
+    tenant: Tenant  # It counts a resize in progress, which `object` leaves out.
 
     @cached_property
     def facts(self) -> PodFacts:
@@ -62,16 +59,26 @@ async def read_pods(
 
     def keep(pod: Any) -> Pod:
         metadata, spec, node = pod.metadata, pod.spec, pod.spec.nodeName
-        spec.ClearField("nodeName")
+        namespace, name = metadata.namespace, metadata.name
         ours = {key: metadata.labels[key] for key in sorted(metadata.labels) if key.startswith(_OUR_LABELS)}
         noted = metadata.annotations
         rules = {key: noted[key] for key in eviction_rules.ANNOTATIONS if key in noted}
         leaving, active = metadata.HasField("deletionTimestamp"), pod.status.phase in ACTIVE_PHASES
-        identity = (spec.SerializeToString(), tuple(ours.items()), tuple(rules.items()), leaving, active)
+        held = take_tenant(pod)
+        for container in (*spec.containers, *spec.initContainers):
+            container.ClearField("name")
+        identity = (
+            spec.SerializeToString(),
+            held,
+            tuple(ours.items()),
+            tuple(rules.items()),
+            leaving,
+            active,
+        )
         if identity not in shapes:
             common = {"name": "", "labels": ours, "annotations": rules, "deletionTimestamp": leaving}
-            shapes[identity] = Shape({"metadata": common, "spec": _spec(spec)}, active)
-        return Pod(metadata.namespace, metadata.name, node, shapes[identity])
+            shapes[identity] = Shape({"metadata": common, "spec": _spec(spec)}, active, held)
+        return Pod(namespace, name, node, shapes[identity])
 
     decoder = ProtobufDecoder(_KIND, keep)
     pods = await reader.list(PODS, decoder, without=without, fields=POD_SELECTOR, labels=labels)
@@ -84,7 +91,7 @@ async def read_pods(
 
 
 def _spec(message: Any) -> Object:
-    """Containers' names are not read, and any distinct ones will do."""
+    """Containers' names are left out, and any distinct ones will do."""
     spec = spec_object(message)
     for field in CONTAINER_LISTS:
         spec[field] = [each | {"name": f"{field}-{index}"} for index, each in enumerate(spec[field])]

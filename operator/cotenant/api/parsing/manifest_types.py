@@ -37,10 +37,24 @@ class _PodSpec(msgspec.Struct, rename="camel"):
     priority: int | None = None
 
 
+class _ContainerStatus(msgspec.Struct, rename="camel"):
+    name: str
+    resources: _Resources | None = None
+    allocated_resources: _Amounts = None
+
+
+class _Condition(msgspec.Struct):
+    type: str | None = None
+    reason: str | None = None
+
+
 class _PodStatus(msgspec.Struct, rename="camel"):
     qos_class: str | None = None
-    container_statuses: list[_Container] | None = None
-    init_container_statuses: list[_Container] | None = None
+    conditions: list[_Condition] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
+    init_container_statuses: list[_ContainerStatus] | None = None
+    resources: _Resources | None = None
+    allocated_resources: _Amounts = None
 
 
 class _Pod(msgspec.Struct):

@@ -33,11 +33,21 @@ def _resource_lists(kind: str, obj: Object) -> Iterator[tuple[str, Object | None
     elif kind == "Pod":
         spec = obj["spec"]
         yield "spec.overhead", spec.get("overhead")
-        holders = {"spec": spec} | {
-            f"spec.{listed}[{index}]": container
-            for listed in ("initContainers", "containers")
-            for index, container in enumerate(spec.get(listed) or ())
-        }
-        for path, holder in holders.items():
-            for part in ("requests", "limits"):
-                yield f"{path}.resources.{part}", (holder.get("resources") or {}).get(part)
+        for path, holder in _holders("spec", spec, "initContainers", "containers"):
+            yield from _requests_and_limits(path, holder)
+        status = obj.get("status") or {}
+        for path, holder in _holders("status", status, "initContainerStatuses", "containerStatuses"):
+            yield from _requests_and_limits(path, holder)
+            yield f"{path}.allocatedResources", holder.get("allocatedResources")
+
+
+def _holders(path: str, whole: Object, *lists: str) -> Iterator[tuple[str, Object]]:
+    yield path, whole
+    for listed in lists:
+        for index, container in enumerate(whole.get(listed) or ()):
+            yield f"{path}.{listed}[{index}]", container
+
+
+def _requests_and_limits(path: str, holder: Object) -> Iterator[tuple[str, Object | None]]:
+    for part in ("requests", "limits"):
+        yield f"{path}.resources.{part}", (holder.get("resources") or {}).get(part)

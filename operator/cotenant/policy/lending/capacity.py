@@ -24,7 +24,7 @@ from cotenant.policy.qos import (
     effective_priority,
     kube_class,
 )
-from cotenant.policy.requests import pod_requests
+from cotenant.policy.requests import held_requests
 
 ACTIVE_PHASES = ("Pending", "Running")
 MAX_SECONDS_AHEAD = 60  # How far a report's time may be in the future.
@@ -133,7 +133,7 @@ def noted_halt(node: Object) -> Withheld | None:
 
 def tenant(pod: Object) -> Tenant:
     spec, labels = pod.get("spec") or {}, labels_of(pod)
-    requests = pod_requests(spec)
+    requests = held_requests(pod)
 
     def requested(name: str, scale: int = 1) -> int:
         return max(math.ceil(requests.get(name, 0) * scale), 0)
@@ -188,7 +188,7 @@ def why_withheld(
         return Withheld.NO_METRICS
     if now is not None and is_stale(settings, measured, now):
         return Withheld.STALE_METRICS
-    return halted if settings.claims_known else Withheld.INVALID_ANNOTATION
+    return halted if settings.understood else Withheld.INVALID_ANNOTATION
 
 
 def plan_capacity(

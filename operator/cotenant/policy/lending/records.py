@@ -4,7 +4,7 @@ Nodes and Pods arrive as protobuf messages that hold only the fields of the sche
 """
 
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from cotenant.policy.measurements import Measurements, read_measurements, writte
 
 POD_SELECTOR = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 
-_MAX_REMEMBERED_SPEC_BYTES = 2048
+_MAX_REMEMBERED_POD_BYTES = 4096
 _MAX_ORIGIN_CHARS = 4096
 _STRINGS, _QUANTITIES = "map<string, string>", "map<string, Quantity>"
 _COUNTED = ("cpu", "memory", *keys.LENT_RESOURCES)
@@ -36,7 +36,10 @@ NODE_SCHEMA: Schema = {
     "Quantity": _QUANTITY,
 }
 # Entries and not maps, whose order would vary: the replicas of a workload then have equal bytes.
-_SPEC_SCHEMA: Schema = {
+# An API server does not check that the texts of a status are UTF-8, so they are read as bytes.
+POD_SCHEMA: Schema = {
+    "Pod": {"metadata": (1, "Metadata"), "spec": (2, "Spec"), "status": (3, "Status")},
+    "Metadata": {"deletionTimestamp": (9, "optional bytes"), "labels": (11, _STRINGS)},
     "Spec": {
         "containers": (2, "repeated Container"),
         "nodeName": (10, "string"),
@@ -45,18 +48,27 @@ _SPEC_SCHEMA: Schema = {
         "overhead": (32, "repeated Entry"),
         "resources": (40, "Resources"),
     },
-    "Container": {"resources": (8, "Resources"), "restartPolicy": (24, "string")},
+    "Container": {"name": (1, "bytes"), "resources": (8, "Resources"), "restartPolicy": (24, "string")},
     "Resources": {"limits": (1, "repeated Entry"), "requests": (2, "repeated Entry")},
-    "Entry": {"name": (1, "string"), "amount": (2, "Quantity")},
+    "Entry": {"name": (1, "bytes"), "amount": (2, "Quantity")},
     "Quantity": _QUANTITY,
+    "Status": {
+        "phase": (1, "string"),
+        "conditions": (2, "repeated Condition"),
+        "startTime": (7, "optional bytes"),
+        "containerStatuses": (8, "repeated ContainerStatus"),
+        "initContainerStatuses": (10, "repeated ContainerStatus"),
+        "allocatedResources": (19, "repeated Entry"),
+        "resources": (20, "Resources"),
+    },
+    "Condition": {"type": (1, "bytes"), "reason": (5, "bytes")},
+    "ContainerStatus": {
+        "name": (1, "bytes"),
+        "allocatedResources": (10, "repeated Entry"),
+        "resources": (11, "Resources"),
+    },
 }
-POD_SCHEMA: Schema = {
-    "Pod": {"metadata": (1, "Metadata"), "spec": (2, "Spec"), "status": (3, "Status")},
-    "Metadata": {"deletionTimestamp": (9, "optional bytes"), "labels": (11, _STRINGS)},
-    "Status": {"phase": (1, "string"), "startTime": (7, "optional bytes")},
-    **_SPEC_SCHEMA,
-}
-_SPEC = message_classes("lending", _SPEC_SCHEMA)["Spec"]
+_POD = message_classes("lending", POD_SCHEMA)["Pod"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,16 +121,24 @@ def node_record(node: Any) -> NodeRecord:
 
 
 def pod_record(pod: Any) -> PodRecord:
-    spec, labels = pod.spec, pod.metadata.labels
-    node = sys.intern(spec.nodeName)
+    node = sys.intern(pod.spec.nodeName)
     if pod.status.phase not in ACTIVE_PHASES:
         return PodRecord(node, None)
-    spec.ClearField("nodeName")
-    slim = spec.SerializeToString()
-    read = _remembered_tenant if len(slim) <= _MAX_REMEMBERED_SPEC_BYTES else _read_tenant
     admitted = pod.status.phase == "Running" or pod.status.HasField("startTime")
     settled = admitted and not pod.metadata.HasField("deletionTimestamp")
-    return PodRecord(node, read(slim, labels.get(keys.QOS_CLASS), labels.get(keys.PRIORITY_CLASS)), settled)
+    return PodRecord(node, take_tenant(pod), settled)
+
+
+def take_tenant(pod: Any) -> Tenant:
+    """Return what the pod holds, and clear the fields of the message in which replicas differ."""
+    labels = pod.metadata.labels
+    classes = labels.get(keys.QOS_CLASS), labels.get(keys.PRIORITY_CLASS)
+    pod.ClearField("metadata")
+    pod.spec.ClearField("nodeName")
+    pod.status.ClearField("startTime")
+    slim = pod.SerializeToString()
+    read = _remembered_tenant if len(slim) <= _MAX_REMEMBERED_POD_BYTES else _read_tenant
+    return read(slim, *classes)
 
 
 def metric_record(nodemetric: Object) -> MetricRecord:
@@ -149,31 +169,67 @@ def _origin(text: str | None) -> dict[str, int] | None:
         return {}  # It equals no true value, and so is written anew.
 
 
-def spec_object(spec: Any, names: Collection[str] = _COUNTED) -> Object:
-    """Return a pod's spec as plain data, with only the resources of these names."""
-
-    def amounts(entries: Any) -> Object:
-        return {each.name: each.amount.text for each in entries if each.name in names}
-
-    def resources(holder: Any) -> Object:
-        return {"requests": amounts(holder.resources.requests), "limits": amounts(holder.resources.limits)}
+def spec_object(spec: Any) -> Object:
+    """Return a pod's spec as plain data, with only the resources that lending counts."""
 
     def containers(listed: Any) -> list[Object]:
-        return [{"resources": resources(each), "restartPolicy": each.restartPolicy} for each in listed]
+        return [
+            {"name": _text(each.name), "resources": _resources(each), "restartPolicy": each.restartPolicy}
+            for each in listed
+        ]
 
     return {
         "containers": containers(spec.containers),
         "initContainers": containers(spec.initContainers),
         "priority": spec.priority,
-        "overhead": amounts(spec.overhead),
-        "resources": resources(spec),
+        "overhead": _amounts(spec.overhead),
+        "resources": _resources(spec),
     }
+
+
+def _status_object(status: Any) -> Object:
+    def granted(holder: Any) -> Object:
+        if not holder.HasField("resources"):
+            return {}
+        return {"resources": _resources(holder), "allocatedResources": _amounts(holder.allocatedResources)}
+
+    def containers(listed: Any) -> list[Object]:
+        return [{"name": _text(each.name), **granted(each)} for each in listed]
+
+    return {
+        "conditions": [
+            {"type": _text(each.type), "reason": _text(each.reason)} for each in status.conditions
+        ],
+        "containerStatuses": containers(status.containerStatuses),
+        "initContainerStatuses": containers(status.initContainerStatuses),
+        **granted(status),
+    }
+
+
+def _resources(holder: Any) -> Object:
+    return {"requests": _amounts(holder.resources.requests), "limits": _amounts(holder.resources.limits)}
+
+
+def _amounts(entries: Any) -> Object:
+    return {name: each.amount.text for each in entries if (name := _text(each.name)) in _COUNTED}
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="replace")
 
 
 def _read_tenant(slim: bytes, qos: str | None, priority_class: str | None) -> Tenant:
     named = {keys.QOS_CLASS: qos, keys.PRIORITY_CLASS: priority_class}
     labels = {key: value for key, value in named.items() if value is not None}
-    return tenant({"metadata": {"labels": labels}, "spec": spec_object(_SPEC.FromString(slim))})
+    pod = _POD.FromString(slim)
+    spec, status = spec_object(pod.spec), _status_object(pod.status)
+    return _shared(tenant({"metadata": {"labels": labels}, "spec": spec, "status": status}))
+
+
+@lru_cache(maxsize=2048)
+def _shared(first: Tenant) -> Tenant:
+    """Pods differ in their containers' names and their conditions far more often than in what they hold."""
+    return first
 
 
 _remembered_tenant = lru_cache(maxsize=2048)(_read_tenant)

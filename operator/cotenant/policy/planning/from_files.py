@@ -81,7 +81,8 @@ def plan_files(manifests: Sequence[Manifest], options: AgentOptions) -> OfflineN
             pod, plan = _plan_pod(manifest, classes, node, warnings)
         if plan.facts.key in plans:
             warnings.append(f"{manifest}: it replaces an earlier pod of that name")
-        plans[plan.facts.key], running[plan.facts.key] = plan, pod | {"status": {}}
+        plans[plan.facts.key] = plan
+        running[plan.facts.key] = pod | {"status": (pod.get("status") or {}) | {"phase": "Running"}}
     capacity = nodemetric = None
     if report := _only(found["NodeMetric"]):
         if given is None or not node.facts.capacity.cpu:
