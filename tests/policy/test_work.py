@@ -5,8 +5,10 @@ from functools import partial
 
 import pytest
 
-from cotenant.api.parsing import validation, yaml_values
+from cotenant.api.errors import InvalidField
+from cotenant.api.parsing import document_rules, validation, yaml_values
 from cotenant.api.parsing.documents import InvalidDocument, parse_document
+from cotenant.api.parsing.manifest_types import check_fit_one_node
 from cotenant.api.parsing.manifests import MAX_OBJECTS, parse_manifests
 from cotenant.inspection.config_files import read_config
 from cotenant.policy.admission.checks import check_config_map, check_pod
@@ -224,3 +226,33 @@ def test_explain_takes_no_more_than_a_node_can_run(pods, containers):
     each = pod(*(container(f"c{n}") for n in range(containers)))
     done = cotenant("explain", "-f", "-", stdin=json.dumps([each] * pods).encode())
     assert (done.returncode, "more than 2048 pods or 4096 containers" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        pytest.param({"spec": {"overhead": {f"r{n}": 1 for n in range(33_000)}}}, id="amounts"),
+        pytest.param({"status": {"conditions": [{}] * 33_000}}, id="conditions"),
+        pytest.param(
+            {"kind": "Node", "status": {"capacity": {f"r{n}": 1 for n in range(33_000)}}}, id="Node"
+        ),
+    ],
+)
+def test_explain_takes_no_more_details_than_a_node_can_have(fields):
+    with pytest.raises(InvalidField, match="more than 32768 amounts, containers and conditions"):
+        check_fit_one_node(parse_manifests(json.dumps({"kind": "Pod"} | fields), "file"))
+
+
+@pytest.mark.parametrize("text", ['{"a": 1, "b": 1, "c": 1}', "a: 1\nb: 1\nc: 1"])
+def test_one_map_has_a_limit(monkeypatch, text):
+    for module in (document_rules, yaml_values):
+        monkeypatch.setattr(module, "MAX_MAP_FIELDS", 2)
+    with pytest.raises(InvalidDocument, match="more than 2 fields in one map"):
+        parse_document(text)
+
+
+def test_a_deep_yaml_value_counts_as_several(monkeypatch):
+    monkeypatch.setattr(yaml_values, "MAX_YAML_VALUES", 500)
+    assert parse_document("a: " + "[" * 10 + "b," * 400 + "]" * 10)
+    with pytest.raises(InvalidDocument, match="more than 500 values"):
+        parse_document("a: " + "[" * 62 + "b," * 100 + "]" * 62)

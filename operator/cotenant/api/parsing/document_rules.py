@@ -8,6 +8,7 @@ from cotenant.api.errors import printable, quoted
 from cotenant.api.objects import Object
 
 MAX_DEPTH = 64
+MAX_MAP_FIELDS = 200_000  # More than an object that an API server stores can hold.
 MAX_MERGED_FIELDS = 500_000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -30,6 +31,8 @@ class Merger:
         self._fields = 0
 
     def of_pairs(self, pairs: list[tuple[str, Any]]) -> Object:
+        if len(pairs) > MAX_MAP_FIELDS:
+            raise too_wide()
         merged = dict(pairs)
         if len(merged) < len(pairs):
             merged = {}
@@ -72,6 +75,10 @@ def foreign_type() -> InvalidDocument:
 
 def too_deep() -> InvalidDocument:
     return InvalidDocument(f"it is nested more than {MAX_DEPTH} levels deep", "flatten it")
+
+
+def too_wide() -> InvalidDocument:
+    return too_many(MAX_MAP_FIELDS, "fields in one map")
 
 
 def too_many(limit: int, things: str) -> InvalidDocument:

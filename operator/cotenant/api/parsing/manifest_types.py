@@ -12,6 +12,7 @@ from cotenant.api.parsing.manifests import Manifest
 
 MAX_PODS = 2048
 MAX_CONTAINERS = 4096
+MAX_DETAILS = 32_768  # Amounts, containers and conditions: those of some 1,000 pods with a sidecar.
 
 _Amounts = dict[str, str | int | float] | None
 
@@ -109,7 +110,7 @@ _described = cache(inspect.type_info)
 
 
 def check_fit_one_node(manifests: Sequence[Manifest]) -> None:
-    """Raise InvalidField at the first pod that is more than any node runs."""
+    """Raise InvalidField at the first object with which there is more than any node holds."""
     containers = 0
     for pods, manifest in enumerate((each for each in manifests if each.kind == "Pod"), start=1):
         spec = manifest.object.get("spec")
@@ -122,6 +123,32 @@ def check_fit_one_node(manifests: Sequence[Manifest]) -> None:
                 cause=f"with it the files hold more than {MAX_PODS} pods or {MAX_CONTAINERS} containers",
                 remedy="give the pods of one node",
             )
+    details = 0
+    for manifest in (each for each in manifests if each.kind in ("Pod", "Node", "RuntimeClass")):
+        details += _details(manifest.object, _described(_SHAPES[manifest.kind]), MAX_DETAILS - details)
+        if details > MAX_DETAILS:
+            raise InvalidField(
+                obj=str(manifest),
+                field="its spec and status",
+                cause=f"with it the files hold more than {MAX_DETAILS} amounts, containers and conditions",
+                remedy="give the pods of one node",
+            )
+
+
+def _details(value: Any, shape: inspect.Type, most: int) -> int:
+    """Count the items of the lists and maps that we read, and look into none once there are more than `most`."""
+    count = 0
+    if isinstance(shape, inspect.UnionType):
+        count = _details(value, shape.types[0], most)  # The other is None.
+    elif isinstance(shape, inspect.DictType) and isinstance(value, dict):
+        count = len(value)
+    elif isinstance(shape, inspect.ListType) and isinstance(value, list):
+        count = len(value)
+        for item in value if count <= most else ():
+            count += _details(item, shape.item_type, most - count)
+    elif isinstance(shape, inspect.StructType) and isinstance(value, dict):
+        count = sum(_details(value.get(each.encode_name), each.type, most) for each in shape.fields)
+    return count
 
 
 def check_shape(manifest: Manifest) -> None:

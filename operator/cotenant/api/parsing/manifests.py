@@ -127,9 +127,14 @@ def _checked_metadata(metadata: Any, place: str) -> Object:
         raise InvalidDocument(f"in {place} metadata is not a map", "indent name and labels below it")
     _check_spelling(metadata, ("name", "namespace", "labels", "annotations"), place)
     texts = {name: metadata.get(name) for name in ("name", "generateName", "namespace", "uid")}
+    filled = {}
     for name in ("labels", "annotations"):
         if not isinstance(pairs := metadata.get(name) or {}, dict):
             raise InvalidDocument(f"in {place} metadata.{name} is not a map", "write it as key: value lines")
+        if set(map(type, pairs.values())) <= {str}:
+            continue
+        # The API server stores a label or an annotation with no value as an empty one.
+        filled[name] = {key: text or "" for key, text in pairs.items()}
         wrong = (key for key, text in pairs.items() if type(text) is not str and text is not None)
         if (key := next(wrong, None)) is not None:
             texts[f"{name}[{quoted(key)}]"] = pairs[key]
@@ -138,12 +143,7 @@ def _checked_metadata(metadata: Any, place: str) -> Object:
             raise InvalidDocument(
                 f"in {place} metadata.{path} is {quoted(text)}, not a string", "put it in quotes"
             )
-    # The API server stores a label or an annotation with no value as an empty one.
-    return metadata | {
-        name: {key: text or "" for key, text in metadata[name].items()}
-        for name in ("labels", "annotations")
-        if metadata.get(name)
-    }
+    return metadata | filled
 
 
 def _check_spelling(fields: Object, names: tuple[str, ...], place: str) -> None:

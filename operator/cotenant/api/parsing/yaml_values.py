@@ -13,12 +13,14 @@ from cotenant.api.errors import quoted
 from cotenant.api.objects import Object
 from cotenant.api.parsing.document_rules import (
     MAX_DEPTH,
+    MAX_MAP_FIELDS,
     InvalidDocument,
     Merger,
     check_scalar,
     foreign_type,
     too_deep,
     too_many,
+    too_wide,
 )
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ MAX_TAG_DIRECTIVES = 1000  # LibYAML compares each with all before it.
 
 # What takes longer than a plain value counts as several.
 _CHARS_OF_A_VALUE = 64
+_LEVELS_OF_A_VALUE = 16  # For each token, LibYAML looks at every bracket that is open.
 _VALUES_OF_A_DOCUMENT = 4
 _VALUES_OF_A_CONVERSION = 3
 
@@ -82,7 +85,7 @@ class Builder:
         kind = type(event)
         if kind is yaml.ScalarEvent:
             # A few aliases of a long text could otherwise stand for gigabytes.
-            size = 1 + len(event.value) // _CHARS_OF_A_VALUE
+            size = 1 + len(event.value) // _CHARS_OF_A_VALUE + depth // _LEVELS_OF_A_VALUE
             self._values += size
             value = self._scalar(event)
             if event.anchor:
@@ -93,7 +96,7 @@ class Builder:
 
         if depth > MAX_DEPTH:
             raise too_deep()
-        self._values += 1
+        self._values += 1 + depth // _LEVELS_OF_A_VALUE
         is_map = kind is yaml.MappingStartEvent
         if event.tag:
             _check_collection_tag(event, "map" if is_map else "seq")
@@ -132,6 +135,8 @@ class Builder:
                 own[key] = self._merger.over(own.pop(key), value)
             else:
                 own[key] = value
+        if len(own) > MAX_MAP_FIELDS:
+            raise too_wide()
         return inherited | own if inherited else own
 
     def _key(self, event: Any, depth: int) -> Any:
