@@ -18,5 +18,5 @@ assert len(parse_document('a: !!int "' + ":" * 1_000_000 + '\\n"')["a"]) == 1_00
 
 
 def test_the_long_tags_of_keys_count_as_values():
-    with pytest.raises(InvalidDocument, match="more than 1000000 values"):
+    with pytest.raises(InvalidDocument, match="more than 500000 values"):
         parse_document(f"%TAG !a! {'a' * 100_000}\n---\n" + "!a!b key: 1\n" * 1000)

@@ -256,3 +256,9 @@ def test_a_deep_yaml_value_counts_as_several(monkeypatch):
     assert parse_document("a: " + "[" * 10 + "b," * 400 + "]" * 10)
     with pytest.raises(InvalidDocument, match="more than 500 values"):
         parse_document("a: " + "[" * 62 + "b," * 100 + "]" * 62)
+
+
+def test_json_is_read_up_to_its_limit_of_fields_and_no_further(monkeypatch):
+    monkeypatch.setattr(document_rules, "MAX_JSON_FIELDS", 100)
+    with pytest.raises(InvalidDocument, match="more than 100 fields"):
+        parse_document("[" + '{"a": 1, "b": 1},' * 51 + "a mistake")

@@ -36,6 +36,8 @@ def parse_quantity(text: str | int | float) -> Fraction:
     number, exponent, suffix = match.groups()
     if exponent is None:
         scale = _BINARY.get(suffix) or _DECIMAL[suffix]
+        if "." not in number:  # The usual case, in a fraction of the time.
+            return Fraction(int(number) * scale.numerator, scale.denominator)
     elif abs(int(exponent)) <= MAX_EXPONENT:
         scale = Fraction(10) ** int(exponent)
     else:
@@ -60,7 +62,9 @@ def stored_quantity(text: str | int | float) -> Fraction:
         least = 1 if number.strip("+-.0") else 0
         billionths = max(math.ceil(Fraction(min(size, LARGEST)) * _NANO), least)
         value = Fraction(-billionths if number.startswith("-") else billionths, _NANO)
-    return value if abs(value) <= LARGEST else Fraction(LARGEST if value > 0 else -LARGEST)
+    if abs(value.numerator) <= LARGEST * value.denominator:
+        return value
+    return Fraction(LARGEST if value > 0 else -LARGEST)
 
 
 def parse_amounts(resources: Mapping[str, str | int | float] | None) -> dict[str, Fraction]:

@@ -1,5 +1,6 @@
 """The flag `-f`, and the one reader behind it."""
 
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -37,11 +38,15 @@ def read_manifests(names: Sequence[str]) -> list[Manifest]:
     """Return the objects of one node that `-f` names. A file that cannot be read ends the command with its message."""
     from cotenant.api.parsing.manifest_types import check_fit_one_node
 
+    gc.disable()  # What is read lives until the command ends, and each collection would walk all of it.
     try:
         manifests = [manifest for name in expand(names) for manifest in read_file(name)]
         check_fit_one_node(manifests)
     except (UnreadableFile, InvalidField) as error:
         fail(error)
+    finally:
+        gc.freeze()
+        gc.enable()
     return manifests
 
 

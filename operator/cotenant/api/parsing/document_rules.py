@@ -9,6 +9,7 @@ from cotenant.api.objects import Object
 
 MAX_DEPTH = 64
 MAX_MAP_FIELDS = 200_000  # More than an object that an API server stores can hold.
+MAX_JSON_FIELDS = 800_000  # One for every 21 bytes of the largest file.
 MAX_MERGED_FIELDS = 500_000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -28,11 +29,14 @@ class Merger:
     """
 
     def __init__(self) -> None:
-        self._fields = 0
+        self._fields = self._pairs = 0
 
     def of_pairs(self, pairs: list[tuple[str, Any]]) -> Object:
         if len(pairs) > MAX_MAP_FIELDS:
             raise too_wide()
+        self._pairs += len(pairs)
+        if self._pairs > MAX_JSON_FIELDS:
+            raise too_many(MAX_JSON_FIELDS, "fields")
         merged = dict(pairs)
         if len(merged) < len(pairs):
             merged = {}

@@ -140,10 +140,11 @@ def _check_values(document: Any) -> None:
             if kind is dict or kind is list:
                 if depth > MAX_DEPTH:
                     raise too_deep()
-                below += value
+                if kind is list or not all(map(str.isascii, value)):
+                    below += value
                 if kind is dict:
                     below += value.values()
-            elif kind is not str or not value.isascii():
+            elif not (value.isascii() if kind is str else kind is int and value.bit_length() < 64):
                 check_scalar(value)
         level, depth = below, depth + 1
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from cotenant.api.errors import InvalidField
-from cotenant.api.parsing.manifests import Manifest
+from cotenant.api.parsing.manifests import Manifest, spelled_like
 
 MAX_PODS = 2048
 MAX_CONTAINERS = 4096
@@ -190,9 +190,8 @@ def _miscased(value: Any, shape: inspect.Type, path: str) -> Iterator[tuple[str,
             yield from _miscased(item, shape.item_type, f"{path}[{index}]")
     elif isinstance(shape, inspect.StructType) and isinstance(value, dict):
         fields = _fields_of(shape.cls)
-        for written, child in value.items():
-            if field := fields.get(written.strip().lower()):
-                place = f"{path}.{written}".removeprefix(".")
-                if written != field.encode_name:
-                    yield place, field.encode_name
-                yield from _miscased(child, field.type, place)
+        for written in spelled_like(value, fields):
+            field, place = fields[written.strip().lower()], f"{path}.{written}".removeprefix(".")
+            if written != field.encode_name:
+                yield place, field.encode_name
+            yield from _miscased(value[written], field.type, place)

@@ -3,9 +3,10 @@
 import gc
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from cotenant.api.errors import quoted
@@ -149,9 +150,13 @@ def _checked_metadata(metadata: Any, place: str) -> Object:
 def _check_spelling(fields: Object, names: tuple[str, ...], place: str) -> None:
     """Kubernetes reads its own fields in one letter case only, so to take another would hide a refusal."""
     spelling = {name.lower(): name for name in names}
-    for written in fields:
-        name = spelling.get(written.strip().lower(), written)
-        if name not in fields:
+    for written in spelled_like(fields, spelling):
+        if (name := spelling[written.strip().lower()]) not in fields:
             raise InvalidDocument(
                 f"{place} has the field {quoted(written)}, which Kubernetes does not read", f'write "{name}"'
             )
+
+
+def spelled_like(written: Collection[str], lower_case: Container[str]) -> Iterator[str]:
+    """Yield the names that are known but for case and spaces. The others may be many, and cost no line of Python."""
+    return compress(written, map(lower_case.__contains__, map(str.lower, map(str.strip, written))))

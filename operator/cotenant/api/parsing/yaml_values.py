@@ -29,7 +29,7 @@ else:
     _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 MAX_ALIASED_VALUES = 100_000
-MAX_YAML_VALUES = 1_000_000  # A dump of about 2,000 pods.
+MAX_YAML_VALUES = 500_000  # A dump of about 1,000 pods.
 MAX_TAG_DIRECTIVES = 1000  # LibYAML compares each with all before it.
 
 # What takes longer than a plain value counts as several.
@@ -41,6 +41,8 @@ _VALUES_OF_A_CONVERSION = 3
 _TAG = "tag:yaml.org,2002:"
 _TAG_DIRECTIVE = re.compile(r"%TAG[ \t]+!")
 _OCTAL = re.compile(r"[-+]?0[0-9_]+")
+# PyYAML files its patterns for numbers, booleans and null by their first character.
+_MAY_START_NO_TEXT = frozenset(_SafeLoader.yaml_implicit_resolvers)
 _MERGE = object()  # The key `<<`.
 
 
@@ -85,9 +87,11 @@ class Builder:
         kind = type(event)
         if kind is yaml.ScalarEvent:
             # A few aliases of a long text could otherwise stand for gigabytes.
-            size = 1 + len(event.value) // _CHARS_OF_A_VALUE + depth // _LEVELS_OF_A_VALUE
+            value = event.value
+            size = 1 + len(value) // _CHARS_OF_A_VALUE + depth // _LEVELS_OF_A_VALUE
             self._values += size
-            value = self._scalar(event)
+            if event.tag or value[:1] in _MAY_START_NO_TEXT:
+                value = self._scalar(event)
             if event.anchor:
                 self._anchors[event.anchor] = _Anchored(value, size, 0, event.value)
             return value
@@ -174,8 +178,7 @@ class Builder:
         text = event.value
         if event.tag not in (None, "!"):
             return self._convert(event, event.tag)
-        # PyYAML files its patterns for numbers, booleans and null by their first character.
-        if not event.implicit[0] or text[:1] not in _SafeLoader.yaml_implicit_resolvers:
+        if not event.implicit[0] or text[:1] not in _MAY_START_NO_TEXT:
             return text
         if text not in self._converted:
             self._values += _VALUES_OF_A_CONVERSION
