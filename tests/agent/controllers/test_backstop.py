@@ -100,6 +100,18 @@ def test_an_observer_bounds_nothing(short):
     assert (bound(node, job), node.journal.record.adjusted) == (math.inf, {})
 
 
+def test_eviction_has_its_turn_after_a_koordlet_has_gone(short):
+    node, web, job = short()
+    node.state.koordlet_runs = True  # The agent sends no requests meanwhile.
+    use(node, web, 82)
+    node.rounds(2 * TURN)
+    node.state.koordlet_runs = False
+    node.rounds(TURN - 2)
+    assert (bound(node, job), node.backstop) == (17.5, None)
+    node.rounds(2)
+    assert bound(node, job) < 15
+
+
 def test_while_a_victim_leaves_eviction_keeps_its_turn_but_not_for_ever(short):
     node, web, job = short()
     victim = node.run(batch_pod("victim"), memory=GIB)

@@ -75,7 +75,8 @@ class Backstop(Controller):
         used = memory[0] + kept
         facts = [pod.facts for pod in snapshot.pods]
         awaited = demands.awaited(facts, threshold, self._departures.lingering(facts, now))
-        if used < start or awaited:
+        # An agent that only observes asks for no evictions, so their turn has not begun.
+        if used < start or awaited or not snapshot.enforcing:
             self._turn_ends = now + backstop.TURN_SECONDS
         if used < start:
             self._inherited_until = -math.inf
