@@ -59,7 +59,8 @@ class Tick:
     """Only on the reconcile worker. The rest is only on the sample worker."""
     sample: Sample | None = None
     sample_to_report: Sample | None = None
-    long_unmeasured: bool = False
+    long_unmeasured: bool = True
+    """Until measuring says otherwise, since it may fail before it can."""
     cpus: NodeCpus = field(default_factory=NodeCpus)
     be_limit: int | None = None
     """The millicores that BE pods may now use."""

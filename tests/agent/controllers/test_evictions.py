@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from cotenant.agent.controllers.cpu_suppression import Suppressor
+from cotenant.agent.controllers.pod_usage import Measuring
 from cotenant.api.models.eviction import EvictionKind, EvictionRequest
 from tests.support import objects
 from tests.support.agents import batch_pod, service_pod
@@ -276,3 +278,18 @@ def test_a_later_kinds_victim_that_is_leaving_spares_the_be_pods(mixed):
     node, mid = mixed()
     node.mark_leaving(mid)
     assert asked(node.rounds(2)) == {}
+
+
+def test_a_fault_in_suppression_stops_no_eviction_by_cpu_use(evicting, monkeypatch):
+    monkeypatch.setattr(Suppressor, "step", lambda *_: 1 / 0)
+    node = evicting(evictEnabledPriorityThreshold=7999, cpuEvictThresholdPercent=90)
+    node.run(service_pod("busy", labels=OPTED_IN, priority=5000), cores=8)
+    assert asked(node.rounds(2)) == {"CPUEvict": (960, ["busy"])}
+
+
+@pytest.mark.parametrize("method", ["configure", "step"])
+def test_a_node_that_fails_at_measuring_does_not_claim_to_protect(evicting, monkeypatch, method):
+    monkeypatch.setattr(Measuring, method, lambda *_: 1 / 0)
+    node = evicting()
+    node.rounds(12)
+    assert node.feature("BEMemoryEvict") == node.feature("cpuSuppression") == ("Unsupported", "NotMeasured")

@@ -100,16 +100,12 @@ class Evictions(Controller):
     def _cpu_figures(
         self, node: Node, sample: Sample, be_limit: int | None, now: float
     ) -> tuple[demands.CpuFigures, demands.CpuFigures] | None:
-        if (
-            be_limit is None
-            or sample.tier_millicores is None
-            or not {EvictionKind.BE_CPU, EvictionKind.CPU} & {*self._kinds}
-        ):
+        if sample.tier_millicores is None or not {EvictionKind.BE_CPU, EvictionKind.CPU} & {*self._kinds}:
             return None
         window = node.settings.of(EVICTION)["cpuEvictTimeWindowSeconds"]
-        figures = demands.cpu_figures(
-            self._pods, sample, tier_use=sample.tier_millicores, tier_limit=be_limit
-        )
+        # Where suppression has failed, BE pods count as unlimited, which takes the fewest of them.
+        limit = be_limit or node.facts.capacity.cpu
+        figures = demands.cpu_figures(self._pods, sample, tier_use=sample.tier_millicores, tier_limit=limit)
         self._cpu.add(now, figures, window)
         points = self._cpu.within(now, window, covering=1 / 3)
         if not points:

@@ -59,21 +59,18 @@ class Measuring(Controller):
 
     def step(self, tick: Tick) -> None:
         snapshot, now, verdicts = tick.snapshot, tick.now, tick.result.verdicts
-        if not snapshot.synced:  # It is unknown whose use is whose.
-            return
-        if self._measured_at is None:
+        if self._measured_at is None or not snapshot.synced:
             self._measured_at = now
         tick.long_unmeasured = now - self._measured_at > STALE_SECONDS
+        if not snapshot.synced:  # It is unknown whose use is whose.
+            return
         if self._needs_cpus:
             with tick.faults.contain(CPU_SUPPRESSION):
                 tick.cpus = self._look_at_cpus(now)
         with_cache = snapshot.collect_policy.with_page_cache
         if samples := self._sampler.take(now, with_cache=with_cache, exclusive=tick.cpus.exclusive):
-            (tick.sample, tick.sample_to_report), tick.long_unmeasured, self._measured_at = (
-                samples,
-                False,
-                now,
-            )
+            tick.sample, tick.sample_to_report = samples
+            tick.long_unmeasured, self._measured_at = False, now
             SAMPLES.inc()
             unmeasured = samples[0].unmeasured
             if names := sorted(
