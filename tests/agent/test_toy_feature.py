@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from cotenant.agent.restore import NotRestored
 from cotenant.agent.writing.backends import BACKENDS
 from cotenant.agent.writing.writer import refusal
 from cotenant.api.node.explanation import Source, State
@@ -136,3 +137,17 @@ def test_a_backend_of_its_own_is_journaled_under_version_2_for_as_long_as_it_is_
     assert after_a_round() == lit
     rig.restore()
     assert lamps == {"lamp": "off"}
+
+
+def test_a_backend_that_raises_stops_no_other_feature_and_no_restore(start, monkeypatch):
+    backend = SimpleNamespace(read=lambda *_: "off", write=lambda *_: 1 / 0, verdict=refusal)
+    monkeypatch.setitem(BACKENDS, "lamps", lambda host, cgroups: backend)
+    rig, web = start(WithLamp)
+    rig.round()
+    assert rig.feature("swapLimit") == ("Conflict", "InternalError")
+    assert rig.cgroups.read(web.cgroup, SWAP.name) == "4096"
+
+    backend.read = lambda *_: 1 / 0
+    with pytest.raises(NotRestored, match=r"^swapLimit has failed"):
+        rig.restore()
+    assert rig.cgroups.read(web.cgroup, SWAP.name) == "max"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cotenant.agent.controller import Controller, Tick
+from cotenant.agent.faults import Faults
 from cotenant.agent.targets import Plan, holding, plan_all
 from cotenant.agent.writing.backends import BACKENDS
 from cotenant.agent.writing.enforcer import Enforcer
@@ -14,7 +15,7 @@ from cotenant.api.models.nodeslo_status import Verdict
 from cotenant.api.node import cgroup_files as files
 from cotenant.api.node.journal import FILES
 from cotenant.policy.node.feature import Notice
-from cotenant.policy.planning.planner import declared_files
+from cotenant.policy.planning.planner import declared_files, user_of
 
 OBSERVE_SECONDS = 3.0
 
@@ -74,12 +75,13 @@ class Reconciler(Controller):
             self._observe_due = tick.now + OBSERVE_SECONDS
             self.enforcer.observe()
         if snapshot.synced:
-            result.verdicts.update(self.keep_backends(enforcing=snapshot.enforcing))
+            result.verdicts.update(self.keep_backends(tick.faults, enforcing=snapshot.enforcing))
 
-    def keep_backends(self, *, enforcing: bool) -> Iterator[tuple[str, Verdict]]:
+    def keep_backends(self, faults: Faults, *, enforcing: bool) -> Iterator[tuple[str, Verdict]]:
         """Yield what goes wrong, with its entry in the status."""
         for backend, writer in self._writers.items():
-            with writer.round(enforcing=enforcing):
+            troubles = {}
+            with faults.contain(user_of(backend)), writer.round(enforcing=enforcing):
                 troubles = writer.keep(self._wanted.get(backend, {}))
             for (_, name), error in troubles.items():
                 entries = (

@@ -75,11 +75,13 @@ async def _undo(host: Host, cgroups: Cgroups, journal: Journal) -> list[str]:
         with faults.contain(controller.feature), controller.writer.round():
             problems += controller.restore()
         refused |= controller.writer.refused
-    problems += (f"{feature.name} has failed, and the log has the cause" for feature in faults.failed)
     with reconciler.writer.round():
         for cgroup, name in set(reconciler.writer.journaled()) - refused.keys():
             reconciler.writer.undo([cgroup], name)
-    problems += (str(message).rstrip(".") for _, (_, _, message) in reconciler.keep_backends(enforcing=True))
+    problems += (
+        str(told).rstrip(".") for _, (_, _, told) in reconciler.keep_backends(faults, enforcing=True)
+    )
+    problems += (f"{feature.name} has failed, and the log has the cause" for feature in faults.failed)
     reconciler.enforcer.retarget([], may_undo=journaled_cgroups(journal.record))
     reconciler.enforcer.enforce(time.monotonic())
     refusals = (*(refused | reconciler.writer.refused).items(), *reconciler.enforcer.refused.items())

@@ -69,6 +69,10 @@ def declared_files() -> list[File]:
     return [file for feature in FEATURES for file in feature.files]
 
 
+def user_of(backend: str) -> Feature[Any] | None:
+    return next((feature for feature in FEATURES for file in feature.files if file.backend == backend), None)
+
+
 def is_probed(file: File) -> bool:
     return file.backend in (FILES, OVERLAY)
 
