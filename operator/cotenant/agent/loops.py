@@ -38,6 +38,7 @@ ROUND_SECONDS = 1.0
 SHORTEST_GAP_SECONDS = 0.05  # A burst of changes makes one round.
 SHORTEST_REST_SECONDS = 0.25  # On a starved node, rounds must not follow each other without a break.
 UPKEEP_SECONDS = 5.0
+FIRST_ROUND_SECONDS = 5.0  # Overlays go on top of what it writes, but no eviction waits longer for that.
 API_PATIENCE_SECONDS = 10.0
 FAILING_API_PATIENCE_SECONDS = 3.0
 NRI_GRACE_SECONDS = 10.0  # A restart of the runtime, or of the agent, is no news for the status.
@@ -128,9 +129,9 @@ class Agent:
                     group.create_task(self._plugin.run())
                     await self._wait_briefly_for_runtime()
                 state.synced = cluster.unsynced() is None
-                await self._reconcile_once()
+                first_round = group.create_task(self._reconcile_once())
+                await asyncio.wait([first_round], timeout=FIRST_ROUND_SECONDS)
                 group.create_task(self._await_api_server())
-                group.create_task(self._keep_reconciling())
                 group.create_task(self._keep_up())
                 for loop in () if state.observe_only else cluster.reporter.loops():
                     group.create_task(loop)
@@ -139,6 +140,8 @@ class Agent:
                         group.create_task(
                             repeat(worker, state, cluster.reporter if name == "sample" else None)
                         )
+                await first_round
+                group.create_task(self._keep_reconciling())
         finally:
             self._reconcile.stop()
             self._hook_thread.shutdown(cancel_futures=True)
