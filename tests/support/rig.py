@@ -201,7 +201,7 @@ class Rig:
         return {(each.owner.removeprefix("default/"), each.name): each for each in self.settings(name)}
 
     def status(self):
-        listed = self.workers.status(self.state.snapshot())
+        listed = self.workers.status(self.state.snapshot(), self.workers.results(self.state.node))
         return {each.name: (each.state, each.reason, each.message) for each in listed}
 
     def feature(self, name):

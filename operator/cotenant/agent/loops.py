@@ -198,10 +198,12 @@ class Agent:
             if in_charge:
                 state.note_for_successor()
         settled = not _is_passing(node.runtime) or started - state.nri_changed_at >= NRI_GRACE_SECONDS
-        news = (self._plan, workers.results(node), generation)
+        # Taken once: a status made of later results would stay if the workers then went back to these.
+        results = workers.results(node)
+        news = (self._plan, results, generation)
         if snapshot.synced and settled and not state.observe_only and news != self._reported:
             self._reported, halt = news, None if snapshot.enforcing else _KOORDLET
-            features = await self._reconcile.call(lambda: workers.status(snapshot, halt))
+            features = await self._reconcile.call(lambda: workers.status(snapshot, results, halt))
             self._cluster.report(features, generation, node.kernel.to_status())
 
     async def _keep_up(self) -> NoReturn:

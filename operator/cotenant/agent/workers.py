@@ -93,7 +93,9 @@ class Workers:
     def results(self, node: Node) -> list[Result]:
         return [worker.result_under(node.settings) for worker in self.by_name.values()]
 
-    def status(self, snapshot: Snapshot, halt: Verdict | None = None) -> list[FeatureStatus]:
+    def status(
+        self, snapshot: Snapshot, results: Sequence[Result], halt: Verdict | None = None
+    ) -> list[FeatureStatus]:
         self._faults.start_round()
         pods, node = [pod.facts for pod in snapshot.pods], snapshot.node
-        return node_status(pods, node, self.results(node), halt=halt, contain=self._faults.contain)
+        return node_status(pods, node, results, halt=halt, contain=self._faults.contain)
