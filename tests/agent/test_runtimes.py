@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotenant.agent.writing.writer import Change, JournaledWriter
+from cotenant.agent.writing.writer import JournaledWriter
 from cotenant.api.node.cgroup_files import rounded_quota_us
-from cotenant.linux.cgroups import in_safe_order, size
+from cotenant.linux.cgroups import Change, in_safe_order, size
 from cotenant.policy.node.facts import NodeFacts
 from tests.support.agents import PROTECTED, PROTECTING, batch_pod, service_pod
 

@@ -216,10 +216,8 @@ class Agent:
             state.inventory.forget_vanished(self._cgroups.exists)
             runtime_values.forget_ended(self._journal, state.inventory.pods(), self._cgroups)
             # A container that runs and was never announced shows a plugin that only looks connected.
-            earlier, unheard = (
-                unheard,
-                set() if state.node.runtime.problem else state.inventory.unheard(self._cgroups.exists),
-            )
+            earlier = unheard
+            unheard = set() if state.node.runtime.problem else state.inventory.unheard(self._cgroups.exists)
             if (earlier & unheard) - asked_for:
                 log.warning("the runtime has not told of a running container, so asking it anew")
                 asked_for, self._wants_sync = unheard, True

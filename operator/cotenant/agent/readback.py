@@ -22,11 +22,9 @@ class Readback:
 
     def __init__(self, reconciler: Reconciler, controllers: Sequence[Controller]) -> None:
         self._reconciler, self._controllers = reconciler, controllers
-        self._cgroups, self._journal, self._enforcer = (
-            reconciler.cgroups,
-            reconciler.journal,
-            reconciler.enforcer,
-        )
+        self._cgroups = reconciler.cgroups
+        self._journal = reconciler.journal
+        self._enforcer = reconciler.enforcer
 
     def answer(self, question: Question, node: Node) -> Answer:
         if question.pod is None:

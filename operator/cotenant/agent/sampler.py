@@ -67,10 +67,8 @@ class Sampler:
 
     def watch(self, pods: Mapping[str, str], applications: Mapping[str, str], in_vms: Iterable[str]) -> None:
         """The first two map to cgroups. `in_vms` are the UIDs of Kata pods."""
-        self._pods, self._applications = (
-            self._meters(pods, self._pods),
-            self._meters(applications, self._applications),
-        )
+        self._pods = self._meters(pods, self._pods)
+        self._applications = self._meters(applications, self._applications)
         self._overheads = {uid: self._overheads.get(uid, {}) for uid in in_vms}
 
     def take(

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple
 
 from cotenant.api.node import cgroup_files as files
 from cotenant.linux.layout import CRUN_SUBGROUP, Layout
@@ -43,20 +43,14 @@ def quadratic_weight(shares: int) -> int:
     return math.ceil(math.pow(10, (exponent * exponent + 125 * exponent) / 612 - 7 / 34))
 
 
-class Rewrite(Protocol):
-    """A file that holds `current` and is to hold `wanted`, both as the kernel spells them."""
+class Change(NamedTuple):
+    """All three texts are as the kernel gives them."""
 
-    @property
-    def cgroup(self) -> str: ...
-    @property
-    def name(self) -> str: ...
-    @property
-    def current(self) -> str: ...
-    @property
-    def wanted(self) -> str: ...
-
-
-Change = TypeVar("Change", bound=Rewrite)
+    cgroup: str
+    name: str
+    current: str
+    wanted: str
+    original: str = ""
 
 
 def in_safe_order(changes: Iterable[Change]) -> list[Change]:

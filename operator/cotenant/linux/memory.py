@@ -7,11 +7,11 @@ import re
 
 from cotenant.api.node import cgroup_files as files
 from cotenant.linux.cgroups import Cgroups, size
+from cotenant.linux.usage import stalls_us
 
 RECLAIM = "memory.reclaim"
 PRESSURE = "memory.pressure"
 
-_SOME_TOTAL = re.compile(r"^some .*\btotal=(\d+)", re.MULTILINE)
 _ANONYMOUS = re.compile(r"^(?:anon|total_rss) (\d+)", re.MULTILINE)
 
 
@@ -52,8 +52,7 @@ class Memory:
 
     def stalled_us(self, cgroup: str) -> int | None:
         """Return for how long, in all, some task of the cgroup has waited for memory."""
-        match = _SOME_TOTAL.search(self._cgroups.read(cgroup, PRESSURE) or "")
-        return int(match[1]) if match else None
+        return dict(stalls_us(self._cgroups, cgroup, "memory")).get("some")
 
     def reclaim(self, cgroup: str, amount: int) -> bool:
         """Block while the kernel frees `amount` bytes, and say whether it found that much."""

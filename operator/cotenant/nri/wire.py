@@ -10,7 +10,6 @@ from types import SimpleNamespace
 from cotenant.api.protobuf import Schema, message_classes
 
 RUNTIME_SERVICE = "nri.pkg.api.v1alpha1.Runtime"
-PLUGIN_SERVICE = "nri.pkg.api.v1alpha1.Plugin"
 
 CONTAINER_RUNNING = 3
 CONTAINER_STOPPED = 4

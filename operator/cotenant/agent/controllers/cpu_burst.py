@@ -10,9 +10,8 @@ from prometheus_client import Gauge
 from cotenant.agent.controller import Controller, Tick
 from cotenant.agent.inventory import Pod
 from cotenant.agent.sampler import Rate
-from cotenant.agent.writing.writer import Change
 from cotenant.api.node import cgroup_files as files
-from cotenant.linux.cgroups import in_safe_order, read
+from cotenant.linux.cgroups import Change, in_safe_order, read
 from cotenant.linux.quotas import quota_us, with_quota
 from cotenant.linux.usage import CgroupUsage
 from cotenant.policy.features import cpu_burst as burst
@@ -132,10 +131,8 @@ class Burster(Controller):
                 burst_path=self.cgroups.path(cgroup, files.CPU_BURST),
                 usage=CgroupUsage(self.cgroups, cgroup),
             )
-            each.limit, each.planned_us = (
-                limit,
-                burst.planned_quota_us(limit, pod.facts, node.facts) if limit else 0,
-            )
+            each.limit = limit
+            each.planned_us = burst.planned_quota_us(limit, pod.facts, node.facts) if limit else 0
             return each
 
         limit_of = {each.name: each.cpu_limit for each in pod.facts.containers}

@@ -11,10 +11,9 @@ from prometheus_client import Gauge
 from cotenant.agent.controller import Controller, Snapshot, Tick
 from cotenant.agent.controllers.eviction import Departures
 from cotenant.agent.inventory import Pod
-from cotenant.agent.writing.writer import Change
 from cotenant.api.models.nodeslo_status import Verdict
 from cotenant.api.node import cgroup_files as files
-from cotenant.linux.cgroups import size
+from cotenant.linux.cgroups import Change, size
 from cotenant.linux.memory import Memory
 from cotenant.linux.protected_cache import ProtectedCache
 from cotenant.linux.usage import CgroupUsage, NodeUsage
@@ -40,10 +39,8 @@ class Backstop(Controller):
 
     def prepare(self) -> None:
         self._memory = Memory(self.cgroups)
-        self._node, self._cache = (
-            NodeUsage(self.host.root / "proc"),
-            ProtectedCache(self.host.proc, self.cgroups),
-        )
+        self._node = NodeUsage(self.host.root / "proc")
+        self._cache = ProtectedCache(self.host.proc, self.cgroups)
         self._departures = Departures()
         self._turn_ends: float | None = None
         self._inherited_until = -math.inf

@@ -33,10 +33,8 @@ class Measuring(Controller):
 
     def prepare(self) -> None:
         self._sampler = Sampler(self.host, self.cgroups)
-        self._topology, self._kubelet = (
-            Topology(self.host.root / "sys/devices/system/cpu"),
-            CpuManager(self.host.proc),
-        )
+        self._topology = Topology(self.host.root / "sys/devices/system/cpu")
+        self._kubelet = CpuManager(self.host.proc)
         self._applications: Sequence[Application] = ()
         self._needs_cpus = False
         self._measured_at: float | None = None
@@ -105,10 +103,8 @@ class Reporting(Controller):
         if tick.sample_to_report:
             self._history.add(tick.now, tick.sample_to_report, policy)
         if tick.sample_to_report and snapshot.report_due:
-            pods, applications = (
-                (pod.facts for pod in snapshot.pods),
-                snapshot.node.settings.of(HOST_APPLICATIONS),
-            )
+            pods = (pod.facts for pod in snapshot.pods)
+            applications = snapshot.node.settings.of(HOST_APPLICATIONS)
             if report := self._history.status(tick.now, policy, pods, applications):
                 tick.result.report |= report | {"updateTime": timestamp(time.time())}
         self._export_pressure()

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from cotenant.agent import metrics
-from cotenant.agent.writing.writer import Change, JournaledWriter, Key
+from cotenant.agent.writing.writer import JournaledWriter, Key
 from cotenant.api.node import cgroup_files as files
 from cotenant.api.node.journal import FILES, FileChange, Record, RuntimeChange
-from cotenant.linux.cgroups import Cgroups, in_safe_order, read, size
+from cotenant.linux.cgroups import Cgroups, Change, in_safe_order, read, size
 from cotenant.linux.journal import Journal
 from cotenant.linux.layout import outer_cgroup
 

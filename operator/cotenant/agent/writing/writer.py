@@ -3,11 +3,12 @@
 import contextlib
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from cotenant.agent import metrics
 from cotenant.api.models.nodeslo_status import Verdict
 from cotenant.api.node.journal import OVERLAY, WHOLE_NODE, FileChange
+from cotenant.linux.cgroups import Change
 from cotenant.linux.journal import Journal
 
 log = logging.getLogger(__name__)
@@ -22,16 +23,6 @@ class Store(Protocol):
 
     def write(self, cgroup: str, name: str, text: str, /) -> object:
         """Raise OSError if the kernel refuses."""
-
-
-class Change(NamedTuple):
-    """All three texts are as the kernel gives them."""
-
-    cgroup: str
-    name: str
-    current: str
-    wanted: str
-    original: str = ""
 
 
 Write = Callable[[Change], object]

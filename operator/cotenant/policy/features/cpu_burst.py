@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, Self
+from typing import Self
 
 from cotenant.api import keys
 from cotenant.api.models.nodeslo import CPUBurstStrategy
@@ -19,7 +19,7 @@ from cotenant.policy.batch import cfs_quota_us
 from cotenant.policy.config import config_keys
 from cotenant.policy.features.batch_limits import LARGEST_QUOTA_US, cpu_max, is_normalized
 from cotenant.policy.features.cpu_suppression import best_effort_uids
-from cotenant.policy.node.facts import MAX_KEPT_CHARS, NodeFacts, PodFacts
+from cotenant.policy.node.facts import MAX_KEPT_CHARS, Annotation, NodeFacts, PodFacts
 from cotenant.policy.node.feature import (
     APPLIED,
     POD,
@@ -70,12 +70,6 @@ class BurstSettings:
     @property
     def by_quota(self) -> bool:
         return self.policy in ("cfsQuotaBurstOnly", "auto")
-
-
-@dataclass(frozen=True, slots=True)
-class BurstAnnotation:
-    fields: tuple[tuple[str, Any], ...] = ()
-    problem: str | None = None
 
 
 class CpuBurst(Feature[BurstSettings]):
@@ -138,18 +132,18 @@ CPU_BURST = CpuBurst()
 
 
 @lru_cache(maxsize=512)  # Every plan reads each pod's again.
-def read_burst_annotation(text: str | None) -> BurstAnnotation:
+def read_burst_annotation(text: str | None) -> Annotation:
     if not text:
-        return BurstAnnotation()
+        return Annotation()
     place = f"annotation {keys.CPU_BURST}"
     try:
         read = conform(parse_json(text, max_chars=MAX_KEPT_CHARS), CPUBurstStrategy, stored=True)
     except InvalidDocument as error:
-        return BurstAnnotation(problem=f"{place} is ignored: {error}")
+        return Annotation(problem=f"{place} is ignored: {error}")
     if read.errors:
-        return BurstAnnotation(problem=f"{place} is ignored: {read.errors[0]}")
+        return Annotation(problem=f"{place} is ignored: {read.errors[0]}")
     told = f"{place} is ignored in part: {read.warnings[0]}" if read.warnings else None
-    return BurstAnnotation(tuple(read.value.items()), told)
+    return Annotation(tuple(read.value.items()), told)
 
 
 def pod_burst_settings(settings: BurstSettings, pod: PodFacts, node: Node) -> BurstSettings | None:
@@ -244,7 +238,7 @@ def next_budget(budget: float, *, size: int, use_percent: float, seconds: float)
     return max(min(budget, size), -size)
 
 
-def _annotation(pod: PodFacts) -> BurstAnnotation:
+def _annotation(pod: PodFacts) -> Annotation:
     return read_burst_annotation(pod.annotations.get(keys.CPU_BURST))
 
 

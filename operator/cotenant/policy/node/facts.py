@@ -4,7 +4,7 @@ import errno
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from cotenant.api.amount import Amount
 from cotenant.api.batch_spec import BatchSpec, ContainerKind
@@ -27,6 +27,13 @@ CLASS_OF_TIER = {files.KUBEPODS: QoS.LSR, files.BURSTABLE: QoS.LS, files.BESTEFF
 
 _REFUSED = "PrctlRefused"
 _ERRNOS = {"Available": 0, "NoSMT": errno.ENODEV, "KernelLacksSchedCore": errno.EINVAL, _REFUSED: errno.EPERM}
+
+
+class Annotation(NamedTuple):
+    """What counts of a pod's own settings for a feature, and why the rest does not."""
+
+    fields: tuple[tuple[str, Any], ...] = ()
+    problem: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -161,10 +161,8 @@ def pod_facts(pod: Object) -> PodFacts:
     )
     batch = _with_granted_memory(BatchSpec.from_pod(pod), containers)
     labels, requests = labels_of(pod), pod_requests(spec)
-    kept, cores = (
-        (keys.QOS_CLASS, *(key for each in FEATURES for key in each.pod_keys)),
-        requests.get("cpu", 0),
-    )
+    kept = (keys.QOS_CLASS, *(key for each in FEATURES for key in each.pod_keys))
+    cores = requests.get("cpu", 0)
     return PodFacts(
         namespace=metadata.get("namespace") or "default",
         name=metadata["name"],

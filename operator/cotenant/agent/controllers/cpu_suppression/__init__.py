@@ -104,10 +104,8 @@ class Suppressor(Controller):
         return []
 
     def _suppress(self, node: Node, sample: Sample, cpus: NodeCpus) -> int:
-        allowed, capacity = (
-            cpu_suppression.allowance(node, sample, self._best_effort).total,
-            node.facts.capacity.cpu,
-        )
+        allowed = cpu_suppression.allowance(node, sample, self._best_effort).total
+        capacity = node.facts.capacity.cpu
         if node.settings.of(CPU_SUPPRESSION).by_quota:
             limit, verdict = self._by_quota(allowed, capacity, cpus)
         else:

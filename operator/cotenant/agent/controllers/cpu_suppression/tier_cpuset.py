@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from cotenant.agent.controller import NodeCpus
-from cotenant.agent.writing.writer import Change, JournaledWriter
+from cotenant.agent.writing.writer import JournaledWriter
 from cotenant.api.node import cgroup_files as files
 from cotenant.api.node.id_list import format_id_list
-from cotenant.linux.cgroups import Cgroups
+from cotenant.linux.cgroups import Cgroups, Change
 from cotenant.linux.cpu_manager import Checkpoint
 from cotenant.linux.topology import cpu_ids
 from cotenant.policy.features.cpu_suppression.cpusets import choose_cpus, choose_shared_cpus, cpu_count

@@ -1,8 +1,8 @@
 """The cfsQuota policy: one quota over all BE pods."""
 
-from cotenant.agent.writing.writer import Change, JournaledWriter
+from cotenant.agent.writing.writer import JournaledWriter
 from cotenant.api.node import cgroup_files as files
-from cotenant.linux.cgroups import Cgroups
+from cotenant.linux.cgroups import Cgroups, Change
 from cotenant.linux.quotas import quota_us, with_quota
 from cotenant.policy.features import cpu_suppression
 
@@ -31,10 +31,8 @@ class TierQuota:
 
     def hold(self) -> None:
         """With nothing measured, keep the last value in place."""
-        entry, current = (
-            self._writer.entry(self._tier, files.CPU_MAX),
-            self._cgroups.read(self._tier, files.CPU_MAX),
-        )
+        entry = self._writer.entry(self._tier, files.CPU_MAX)
+        current = self._cgroups.read(self._tier, files.CPU_MAX)
         if entry and current is not None:
             self._set(current, entry.value)
 

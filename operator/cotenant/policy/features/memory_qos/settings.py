@@ -12,7 +12,7 @@ from cotenant.api.objects import Object
 from cotenant.api.parsing.documents import InvalidDocument, parse_json
 from cotenant.api.parsing.validation import conform
 from cotenant.policy.node.classes import CLASS_FIELDS, enabled_blocks, settings_class
-from cotenant.policy.node.facts import MAX_KEPT_CHARS, PodFacts
+from cotenant.policy.node.facts import MAX_KEPT_CHARS, Annotation, PodFacts
 from cotenant.policy.node.feature import Node
 from cotenant.policy.qos import QoS, effective_qos
 
@@ -49,31 +49,25 @@ class PodMemoryQoS(MemoryQoS):
     policy: str | None = known_values("default", "none", "auto")
 
 
-@dataclass(frozen=True, slots=True)
-class MemoryAnnotation:
-    fields: tuple[tuple[str, Any], ...] = ()
-    problem: str | None = None
-
-
 @lru_cache(maxsize=512)  # Every plan reads each pod's again.
-def read_memory_annotation(text: str | None) -> MemoryAnnotation:
+def read_memory_annotation(text: str | None) -> Annotation:
     place = f"annotation {keys.MEMORY_QOS}"
     if not text:
-        return MemoryAnnotation()
+        return Annotation()
     if len(text) > MAX_KEPT_CHARS:
         cause = f"it has more than {MAX_KEPT_CHARS} characters; shorten it"
-        return MemoryAnnotation(problem=f"{place} is ignored: {cause}")
+        return Annotation(problem=f"{place} is ignored: {cause}")
     try:
         read = conform(parse_json(text), PodMemoryQoS)
     except InvalidDocument as error:
-        return MemoryAnnotation(problem=f"{place} is ignored: {error}")
+        return Annotation(problem=f"{place} is ignored: {error}")
     for mistake in read.errors:
         if not (mistake.path in ATTRIBUTES and type(mistake.value) is int):
-            return MemoryAnnotation(problem=f"{place} is ignored: {mistake}")
+            return Annotation(problem=f"{place} is ignored: {mistake}")
     # A number out of range costs only its own field.
     problems = [*read.errors, *read.warnings]
     told = f"{place} is ignored in part: {problems[0]}" if problems else None
-    return MemoryAnnotation(tuple(read.value.items()), told)
+    return Annotation(tuple(read.value.items()), told)
 
 
 def class_settings(spec: Object) -> ClassSettings:
