@@ -76,7 +76,7 @@ def _disk_with_base_images() -> Path:
         images.publish_base_images(folder / "images")
         with private_network(), registry.serving(folder / "images"), Children() as children:
             # The newer containerd opens what the older has stored.
-            guest = boot(folder, children, machine.overlay(disk, folder / "disk.qcow2"), Variant.CONTAINERD_1)
+            guest = boot(folder, children, machine.overlay(disk, folder / "disk.qcow2"), Variant.STATIC_CPU)
             guest.start_containerd()
             pull = "ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d"
             for image in images.BASE_IMAGES:

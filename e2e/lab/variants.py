@@ -7,9 +7,8 @@ from typing import Literal
 
 class Variant(StrEnum):
     # In the order of a whole run: the short sets first, which show a broken install sooner.
-    STATIC_CPU = "static-cpu"
     CRUN = "crun"
-    CONTAINERD_1 = "containerd-1"
+    STATIC_CPU = "static-cpu"
     V1_SYSTEMD = "v1-systemd"
     V1 = "v1"
     V2 = "v2"
@@ -21,8 +20,8 @@ class Variant(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    runs: Literal["cgroup v1", "containerd 1", "crun", "the static CPU policy"] | None = None
-    """Only the tests that are marked as varying with this. None is all of them."""
+    runs: tuple[str, ...] = ()
+    """Only the tests that are marked as varying with one of these. With none, all of them."""
     cgroups: Literal[1, 2] = 2
     driver: Literal["systemd", "cgroupfs"] = "systemd"
     newest_runtime: bool = True
@@ -44,10 +43,12 @@ class Setup:
 
 _SETUPS = {
     Variant.V2: Setup(),
-    Variant.V1: Setup(runs="cgroup v1", cgroups=1, driver="cgroupfs", newest_runtime=False),
-    Variant.V1_SYSTEMD: Setup(runs="cgroup v1", cgroups=1),
-    Variant.CONTAINERD_1: Setup(runs="containerd 1", newest_runtime=False),
-    Variant.CRUN: Setup(runs="crun", oci_runtime="crun"),
-    Variant.STATIC_CPU: Setup(runs="the static CPU policy", cpu_policy="static"),
+    Variant.V1: Setup(runs=("cgroup v1",), cgroups=1, driver="cgroupfs", newest_runtime=False),
+    Variant.V1_SYSTEMD: Setup(runs=("cgroup v1",), cgroups=1),
+    # A boot and an install take minutes, so these two share one.
+    Variant.STATIC_CPU: Setup(
+        runs=("containerd 1", "the static CPU policy"), newest_runtime=False, cpu_policy="static"
+    ),
+    Variant.CRUN: Setup(runs=("crun",), oci_runtime="crun"),
 }
 TRAITS = {trait for setup in _SETUPS.values() for trait in setup.traits}

@@ -55,8 +55,9 @@ def belongs(item, setup):
 
     # A misspelt mark would keep its test from running anywhere.
     assert marked("only_with") <= TRAITS, item.nodeid
-    assert marked("varies_with") <= {variant.setup.runs for variant in Variant}, item.nodeid
-    return marked("only_with") <= setup.traits and setup.runs in (None, *marked("varies_with"))
+    assert marked("varies_with") <= {each for variant in Variant for each in variant.setup.runs}, item.nodeid
+    varies = not setup.runs or not marked("varies_with").isdisjoint(setup.runs)
+    return varies and marked("only_with") <= setup.traits
 
 
 @pytest.fixture(scope="session")
