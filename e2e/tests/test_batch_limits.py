@@ -5,9 +5,10 @@ from e2e.support.cluster import equals, get, kubectl, run_of, settles
 from e2e.support.expected import MIB
 from tests.support.waiting import holds
 
-pytestmark = pytest.mark.varies_with("cgroup v1", "crun", "containerd 1")
+on_every_node = pytest.mark.varies_with("cgroup v1", "crun", "containerd 1")
 
 
+@on_every_node
 @pytest.mark.parametrize(
     ("container", "limits"),
     [
@@ -20,17 +21,20 @@ def test_limits_are_in_place_at_the_first_instruction(container, limits):
     expected.assert_limits(workloads.started_with(kubectl("logs", "job", "-c", container)), *limits)
 
 
+@on_every_node
 def test_the_pod_counts_init_containers_sidecars_and_overhead(node):
     assert "node.koordinator.sh/extended-resource-spec" in get("pod", "job")["metadata"]["annotations"]
     expected.assert_job_limits(node.read(), "job")
     assert release.states("batchLimits") == ("Enforced",)
 
 
+@on_every_node
 def test_a_pod_from_before_the_install_gets_its_limits_from_its_spec(node, baseline):
     assert {"max 100000", "-1"} & set(baseline.reading.values("old-job/main", "cpu.max", "cpu.cfs_quota_us"))
     settles(lambda: expected.assert_job_limits(node.read(), "old-job"))
 
 
+@pytest.mark.varies_with("cgroup v1")
 def test_one_container_without_limits_leaves_the_pod_unlimited(node, start, baseline):
     limited = workloads.container("limited", workloads.batch_resources(500, "64Mi"))
     free = workloads.container("free", {"requests": workloads.batch_resources(500, "64Mi")["requests"]})
@@ -48,6 +52,7 @@ def prints(pod, text, container="main"):
     equals(lambda: text in kubectl("logs", pod, "-c", container), True)
 
 
+@on_every_node
 def test_a_quota_of_no_whole_millisecond_starts_however_the_runtime_rounds_it(node, start):
     start(workloads.batch_pod("eighth", 125, "32Mi"), workloads.batch_pod("binary", 4096, "32Mi"))
 
@@ -67,6 +72,7 @@ def test_a_quota_of_no_whole_millisecond_starts_however_the_runtime_rounds_it(no
     equals(lambda: release.verdict("batchLimits"), ("Enforced", "Applied"))
 
 
+@pytest.mark.varies_with("cgroup v1")
 def test_the_pod_has_room_for_a_sidecar_with_ordinary_limits(node, start):
     resources = {"requests": {"cpu": "20m", "memory": "32Mi"}, "limits": {"cpu": "2", "memory": "1Gi"}}
     proxy = workloads.container("proxy", resources, then="exec probe hold 300")

@@ -16,7 +16,6 @@ def exists(pod):
     return bool(get("pods", f"--field-selector=metadata.name={pod}")["items"])
 
 
-@pytest.mark.varies_with("crun")
 def test_page_cache_counts_as_used_once_memory_min_protects_it(node, start):
     main = workloads.container("main", {"requests": {"memory": "768Mi"}})
     start(workloads.pod("cacher", main), workloads.batch_pod("victim", 100, "64Mi", "exec probe hold 8"))
@@ -32,6 +31,7 @@ def test_page_cache_counts_as_used_once_memory_min_protects_it(node, start):
 
 
 @pytest.mark.varies_with("cgroup v1")
+@pytest.mark.only_with("the systemd driver")
 def test_without_the_api_server_a_growing_be_pod_dies_in_its_own_cgroup(node, start):
     def kills():
         return re.findall(r"oom-kill:constraint=(\w+).*task_memcg=([^,]+)", node.run("dmesg"))

@@ -6,8 +6,6 @@ from e2e.support import release, workloads
 from e2e.support.cluster import equals, kubectl, settles
 from e2e.support.expected import MIB
 
-pytestmark = pytest.mark.varies_with("containerd 1")
-
 
 @pytest.fixture
 def stopping(node, all_is_right, start):
@@ -37,6 +35,7 @@ def test_an_edit_of_the_config_holds_up_no_other_pod(node, stopping, configure, 
     kubectl("delete", "pod", "quick", "--timeout=2m")
 
 
+@pytest.mark.varies_with("containerd 1")
 def test_a_restart_of_the_agent_holds_up_no_other_pod(node, stopping, start):
     def is_back():
         assert release.pod_of("agent")["status"]["containerStatuses"][0]["restartCount"] > restarts

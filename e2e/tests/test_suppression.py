@@ -19,7 +19,6 @@ def guaranteed(name, cpus):
     return workloads.pod(name, workloads.container("main", {"limits": {"cpu": cpus, "memory": "32Mi"}}))
 
 
-@pytest.mark.varies_with("cgroup v1", "crun")
 def test_the_default_policy_takes_cpus_away_under_load_and_gives_them_back(node, start):
     start(workloads.pod("web", workloads.container("main", {"requests": {"cpu": "100m"}})))
     with load.strategy(THRESHOLDS, {"enable": True, "cpuSuppressThresholdPercent": 100}):
@@ -43,6 +42,7 @@ def test_a_be_pod_outside_the_tier_counts_as_load_and_is_named(start):
 
 
 @pytest.mark.varies_with("cgroup v1")
+@pytest.mark.only_with("the systemd driver")
 def test_at_the_floor_of_the_quota_pods_make_progress_and_end(node, start):
     start(workloads.batch_pod("busy", 1000, "64Mi", then=f"probe {load.SPIN} & exec probe {load.SPIN}"))
     paths = node.read().paths
