@@ -148,6 +148,20 @@ def test_under_crun_a_quota_from_the_containers_creation_is_lifted_on_both_level
     assert [rig.host.read(each, "cpu.max") for each in (scope, inner)] == ["max 100000"] * 2
 
 
+@pytest.mark.parametrize(
+    ("oci", "properties"),
+    [("crun", {"CPUQuotaPerSecUSec": 2**64 - 1, "MemorySwapMax": 0}), ("runc-1.4", None)],
+)
+def test_a_restore_corrects_what_crun_tells_systemd_of_lifted_limits(make_rig, oci, properties):
+    rig = make_rig({}, oci=oci)
+    with rig.connected():
+        scope = rig.run(batch_pod("job")).cgroups["main"]
+        rig.round()
+    rig.host.write(rig.cgroups.levels(scope)[-1], "memory.swap.max", "0")
+    rig.restore()
+    assert rig.host.manager.holds.get(scope.rpartition("/")[2]) == properties
+
+
 @pytest.mark.parametrize(("oci", "weight"), [("runc-1.1", "20"), ("runc-1.4", "59")])
 def test_a_missed_container_gets_the_weight_that_its_runtime_would_give(make_rig, oci, weight):
     rig = make_rig({}, oci=oci)

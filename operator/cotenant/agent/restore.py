@@ -99,7 +99,7 @@ async def _undo_in_runtime(host: Host, cgroups: Cgroups, journal: Journal) -> li
     deadline = time.monotonic() + RUNTIME_PATIENCE_SECONDS
     while True:
         try:
-            await runtime_values.undo(host.nri_socket, journal, cgroups)
+            await runtime_values.undo(host, journal, cgroups)
         except CONNECTION_ERRORS as error:
             if time.monotonic() >= deadline:
                 count = len(runtime_values.undoing_updates(journal.record, cgroups.exists))

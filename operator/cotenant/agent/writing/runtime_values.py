@@ -5,14 +5,16 @@ any other time would hold up other containers. In between it, or systemd behind 
 ours again, which the next round puts right.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 
+from cotenant.agent.host import Host
 from cotenant.agent.inventory import Pod, PodContainer
 from cotenant.agent.writing.enforcer import Target
 from cotenant.api.node import cgroup_files as files
-from cotenant.api.node.journal import Record, RuntimeChange
-from cotenant.linux.cgroups import Cgroups
+from cotenant.api.node.journal import ContainerChanges, Record, RuntimeChange
+from cotenant.linux import systemd
+from cotenant.linux.cgroups import Cgroups, size
 from cotenant.linux.journal import Journal
 from cotenant.nri import plugin
 from cotenant.nri.model import Resources
@@ -77,12 +79,36 @@ def undoing_updates(record: Record, exists: Callable[[str], bool]) -> dict[str, 
     }
 
 
-async def undo(socket: Path, journal: Journal, cgroups: Cgroups) -> None:
+async def undo(host: Host, journal: Journal, cgroups: Cgroups) -> None:
     """Raise one of plugin.CONNECTION_ERRORS, which leaves the journal as it is."""
     if updates := undoing_updates(journal.record, cgroups.exists):
-        await plugin.deliver(socket, updates, lambda: any(map(cgroups.exists, journal.record.stopping)))
+        await plugin.deliver(
+            host.nri_socket, updates, lambda: any(map(cgroups.exists, journal.record.stopping))
+        )
+    for told in journal.record.runtime.values():
+        if properties := _spoilt_by_crun(told, cgroups):
+            systemd.set_properties(host.systemd_socket, told.cgroup.rpartition("/")[2], properties)
     with journal.edit() as record:
         record.runtime.clear()
+
+
+def _spoilt_by_crun(told: ContainerChanges, cgroups: Cgroups) -> dict[str, int]:
+    """Return what systemd must be told again of a scope whose limits crun has lifted.
+
+    crun 1.21 turns "no quota" into a number that overflows in systemd, and leaves the container 1% of a CPU.
+    With the memory limit it also lifts the scope's limit on swap.
+    """
+    *scope, inner = cgroups.levels(told.cgroup)
+    properties: dict[str, int] = {}
+    if scope and (quota := told.files.get(files.CPU_MAX)) and size(quota.original) == math.inf:
+        properties["CPUQuotaPerSecUSec"] = systemd.INFINITY
+    if (
+        scope
+        and files.MEMORY_MAX in told.files
+        and (swap := cgroups.read(inner, "memory.swap.max") or "").isdigit()
+    ):
+        properties["MemorySwapMax"] = int(swap)
+    return properties
 
 
 def _told(record: Record, container_id: str) -> Mapping[str, RuntimeChange]:
