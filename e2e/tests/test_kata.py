@@ -38,12 +38,13 @@ def test_static_sizing_makes_5_vcpus_and_6_gib_of_the_sandbox_annotations(specs)
     assert vm_size(*figures) == (5, 6144)
 
 
-def test_dynamic_sizing_makes_5_vcpus_and_6_gib_of_the_containers_resources(specs):
+def test_dynamic_sizing_makes_5_vcpus_and_6_gib_of_the_containers_resources(node, specs):
     resources = specs["container"]["linux"]["resources"]
     cpu = resources["cpu"]
     assert vm_size(cpu["quota"], cpu["period"], resources["memory"]["limit"]) == (5, 6144)
     assert cpu["shares"] == 4096
-    assert not cpu.get("cpus"), "Kata would count a cpuset's CPUs"
+    kubelets_own = "0-3" if node.setup.cpu_policy == "static" else ""
+    assert cpu.get("cpus", "") == kubelets_own, "Kata could count the CPUs of a cpuset of ours"
 
 
 def test_nothing_else_sizes_the_vm(specs):
