@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from cotenant.agent.writing.writer import JournaledWriter
 from cotenant.api.node.cgroup_files import rounded_quota_us
 from cotenant.linux.cgroups import Change, in_safe_order, size
+from cotenant.nri import plugin
 from cotenant.policy.node.facts import NodeFacts
 from tests.support.agents import PROTECTED, PROTECTING, batch_pod, service_pod
 
@@ -160,6 +161,22 @@ def test_a_restore_corrects_what_crun_tells_systemd_of_lifted_limits(make_rig, o
     rig.host.write(rig.cgroups.levels(scope)[-1], "memory.swap.max", "0")
     rig.restore()
     assert rig.host.manager.holds.get(scope.rpartition("/")[2]) == properties
+
+
+@pytest.mark.parametrize("kubelets", ["0", "1"])
+def test_a_restore_keeps_whether_an_oom_kill_takes_the_whole_container(make_rig, monkeypatch, kubelets):
+    async def deliver_as_runc_and_systemd_do(*arguments):
+        await deliver(*arguments)
+        rig.host.write(scope, "memory.oom.group", "0")
+
+    rig, deliver = make_rig({}, oci="runc-1.4"), plugin.deliver
+    with rig.connected():
+        scope = rig.run(batch_pod("job")).cgroups["main"]
+        rig.round()
+    rig.host.write(scope, "memory.oom.group", kubelets)
+    monkeypatch.setattr(plugin, "deliver", deliver_as_runc_and_systemd_do)
+    rig.restore()
+    assert rig.host.read(scope, "memory.oom.group") == kubelets
 
 
 @pytest.mark.parametrize(("oci", "weight"), [("runc-1.1", "20"), ("runc-1.4", "59")])

@@ -19,6 +19,8 @@ from cotenant.linux.journal import Journal
 from cotenant.nri import plugin
 from cotenant.nri.model import Resources
 
+_OOM_GROUP = "memory.oom.group"
+
 
 def for_runtime(target: Target, cgroup_version: int, held: Resources) -> dict[str, str]:
     names = files.LIMITS + files.UNIFIED if cgroup_version == 2 else files.LIMITS
@@ -82,9 +84,14 @@ def undoing_updates(record: Record, exists: Callable[[str], bool]) -> dict[str, 
 async def undo(host: Host, journal: Journal, cgroups: Cgroups) -> None:
     """Raise one of plugin.CONNECTION_ERRORS, which leaves the journal as it is."""
     if updates := undoing_updates(journal.record, cgroups.exists):
+        # When runc changes a memory value, systemd also resets this file, which the kubelet has set.
+        scopes = (journal.record.runtime[each].cgroup for each in updates)
+        die_together = [cgroup for cgroup in scopes if cgroups.read(cgroup, _OOM_GROUP) == "1"]
         await plugin.deliver(
             host.nri_socket, updates, lambda: any(map(cgroups.exists, journal.record.stopping))
         )
+        for cgroup in die_together:
+            cgroups.write(cgroup, _OOM_GROUP, "1")
     for told in journal.record.runtime.values():
         if properties := _spoilt_by_crun(told, cgroups):
             systemd.set_properties(host.systemd_socket, told.cgroup.rpartition("/")[2], properties)
