@@ -59,15 +59,15 @@ def test_idle_cpus_that_a_service_owns_are_no_room_for_be_pods(node, start):
     fields = {"enable": True, "cpuSuppressPolicy": "cfsQuota", "cpuSuppressThresholdPercent": 100}
     with load.strategy(THRESHOLDS, fields):
         equals(lambda: allowance() > 2200, True)  # One of the four CPUs is reserved.
-        start(guaranteed("owner", "2"))
-        assert node.cpus("owner/main") == ["2-3"]
+        start(guaranteed("owner", "1"))
+        assert node.cpus("owner/main") == ["1"]
 
-        def only_the_shared_cpu_counts():
-            assert allowance() <= 1000
-            assert node.quota_us(node.read().paths["besteffort"]) <= 100_000
+        def only_the_other_two_count():
+            assert allowance() <= 2000
+            assert node.quota_us(node.read().paths["besteffort"]) <= 200_000
 
-        settles(only_the_shared_cpu_counts, timeout=30)
-        assert max(allowance() for _ in range(10)) <= 1000
+        settles(only_the_other_two_count, timeout=30)
+        assert max(allowance() for _ in range(10)) <= 2000
 
 
 @static_policy
