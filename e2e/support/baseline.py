@@ -37,7 +37,9 @@ class Baseline:
                 for file, before in self.reading.files[cgroup].items():
                     [after] = now.values(live, file)
                     # cgroup v2 lets no cpuset with tasks become empty again. Its parent's CPUs come to the same.
-                    if (live, file, before) == ("besteffort", "cpuset.cpus", "") and after:
+                    # Under the static CPU policy, suppression narrows BE pods' sandboxes in place of the tier.
+                    narrowed = live == "besteffort" or live.endswith("job/sandbox")
+                    if narrowed and (file, before) == ("cpuset.cpus", "") and after:
                         [before] = now.values("kubepods", file)
                     if after != before and (live, file) not in _KUBELETS_OWN:
                         found[f"{live} {file}"] = (before, after)
